@@ -1,0 +1,1 @@
+"""What a device can do: allocate, compile and launch."""

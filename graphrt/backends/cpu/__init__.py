@@ -1,0 +1,1 @@
+"""The CPU: its threads, its memory, and Numba kernels with explicit vectors."""

@@ -1,0 +1,321 @@
+"""Explicit vectors for kernels, on LLVM's portable vector types.
+
+A vector has a dtype and a number of lanes that is constant at compile time. `+ - * & | ^ << >>`
+and `< <= >` work lane by lane in that dtype, with no widening, and a scalar on the right is
+converted to it. Positions count elements from the start of a contiguous array, unchecked.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Vector: TypeAlias = Any  # a value of `VectorType`, inside a kernel
+Lowering: TypeAlias = tuple[Any, Callable[..., Any]]  # a result type, and the code that makes it
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
+CACHE_LINE = 64
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class VectorType(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"{dtype}x{lanes}")
+
+    @property
+    def llvm(self) -> Any:
+        if isinstance(self.dtype, types.Float):
+            element = ir.FloatType() if self.dtype.bitwidth == 32 else ir.DoubleType()
+        else:
+            element = ir.IntType(getattr(self.dtype, "bitwidth", 1))
+        return ir.VectorType(element, self.lanes)
+
+    @property
+    def suffix(self) -> str:
+        """How LLVM spells the type in the name of an intrinsic."""
+        return f"v{self.lanes}{self.llvm.element.intrinsic_name}"
+
+
+register_model(VectorType)(lambda manager, type_: models.PrimitiveModel(manager, type_, type_.llvm))
+
+
+class Emitter:
+    """An LLVM builder that knows vectors."""
+
+    def __init__(self, context: Any, builder: Any) -> None:
+        self.context, self.builder = context, builder
+
+    def call(self, name: str, result: Any, *args: Any) -> Any:
+        signature = ir.FunctionType(result, [arg.type for arg in args])
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, signature, name), args
+        )
+
+    def integer(self, value: Any, type_: Any) -> Any:
+        return self.context.cast(self.builder, value, type_, types.int64)
+
+    def data(self, array: Any, type_: Any) -> Any:
+        return self.context.make_array(type_)(self.context, self.builder, array).data
+
+    def address(self, data: Any, at: Any, vector: VectorType) -> Any:
+        return self.builder.bitcast(self.builder.gep(data, [at]), vector.llvm.as_pointer())
+
+    def load(self, data: Any, at: Any, vector: VectorType) -> Any:
+        return self.builder.load(self.address(data, at, vector), align=1)
+
+    def store(self, data: Any, at: Any, vector: VectorType, value: Any) -> Any:
+        return self.builder.store(value, self.address(data, at, vector), align=1)
+
+    def shuffle(self, a: Any, b: Any, lanes: list[int]) -> Any:
+        return self.builder.shuffle_vector(a, b, ir.VectorType(_I32, len(lanes))(lanes))
+
+    def spread(self, value: Any, type_: Any, vector: VectorType) -> Any:
+        """`value` as a vector, if it is not one yet."""
+        if isinstance(type_, VectorType):
+            return value
+        scalar = self.context.cast(self.builder, value, type_, vector.dtype)
+        one = self.builder.insert_element(vector.llvm(ir.Undefined), scalar, _I32(0))
+        return self.shuffle(one, one, [0] * vector.lanes)
+
+    def first_lanes(self, count: Any, lanes: int) -> Any:
+        """A mask of the lanes below `count`."""
+        numbers = VectorType(types.int32, lanes)
+        count = self.call("llvm.smin.i64", _I64, count, _I64(lanes))
+        count = self.call("llvm.smax.i64", _I64, count, _I64(0))
+        limit = self.spread(count, types.int64, numbers)
+        return self.builder.icmp_signed("<", numbers.llvm(list(range(lanes))), limit)
+
+    def extreme(self, which: str, vector: VectorType, a: Any, b: Any) -> Any:
+        """The lane-wise "min" or "max" of integers."""
+        sign = "s" if vector.dtype.signed else "u"
+        return self.call(f"llvm.{sign}{which}.{vector.suffix}", a.type, a, b)
+
+
+def instruction(define: Callable[..., Lowering]) -> Callable[..., Any]:
+    """Make a function that kernels can call, out of one that writes LLVM.
+
+    `define` takes the Numba types of the arguments. It returns the result's type, and a function
+    that takes an `Emitter` and the arguments' LLVM values and emits the result.
+    """
+
+    def typer(_: Any, *arg_types: Any) -> Any:
+        result, emit = define(*arg_types)
+
+        def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            value = emit(Emitter(context, builder), *cgutils.unpack_tuple(builder, args[0]))
+            return context.get_dummy_value() if result == types.void else value
+
+        return result(types.StarArgTuple.from_types(arg_types)), lower
+
+    functools.update_wrapper(typer, define)
+    del typer.__wrapped__  # type: ignore[attr-defined]  # Numba must see the signature above
+    return intrinsic(prefer_literal=True)(typer)
+
+
+def register_lanes(itemsize: int) -> int:
+    """The lanes that fill one register, or a quarter or half of one for the narrowest dtypes."""
+    return min(16, REGISTER_BYTES // itemsize)
+
+
+@instruction
+def splat(array: Any, value: Any, lanes: Any) -> Lowering:
+    """`value` in every lane, in the dtype of `array`."""
+    vector = VectorType(array.dtype, lanes.literal_value)
+    return vector, lambda e, _, v, __: e.spread(v, value, vector)
+
+
+@instruction
+def lane_numbers(array: Any, lanes: Any) -> Lowering:
+    """0, 1, 2, ... in the dtype of `array`."""
+    vector = VectorType(array.dtype, lanes.literal_value)
+    return vector, lambda *_: vector.llvm(list(range(vector.lanes)))
+
+
+@instruction
+def load(array: Any, at: Any, lanes: Any) -> Lowering:
+    vector = VectorType(array.dtype, lanes.literal_value)
+    return vector, lambda e, a, i, _: e.load(e.data(a, array), e.integer(i, at), vector)
+
+
+@instruction
+def store(array: Any, at: Any, vector: Any) -> Lowering:
+    return types.void, lambda e, a, i, v: e.store(e.data(a, array), e.integer(i, at), vector, v)
+
+
+@instruction
+def load_first(array: Any, at: Any, count: Any, rest: Any) -> Lowering:
+    """Up to `count` elements, followed by the lanes of `rest`. No other memory is touched."""
+
+    def emit(e: Emitter, a: Any, i: Any, n: Any, fill: Any) -> Any:
+        address = e.address(e.data(a, array), e.integer(i, at), rest)
+        mask = e.first_lanes(e.integer(n, count), rest.lanes)
+        return e.call(f"llvm.masked.load.{rest.suffix}.p0", rest.llvm, address, _I32(1), mask, fill)
+
+    return rest, emit
+
+
+@instruction
+def store_first(array: Any, at: Any, count: Any, vector: Any) -> Lowering:
+    """Store up to `count` lanes."""
+
+    def emit(e: Emitter, a: Any, i: Any, n: Any, v: Any) -> None:
+        data, i, n = e.data(a, array), e.integer(i, at), e.integer(n, count)
+        # Masked stores are slow before AVX-512, so whole vectors avoid them.
+        with e.builder.if_else(e.builder.icmp_signed(">=", n, _I64(vector.lanes))) as (whole, part):
+            with whole:
+                e.store(data, i, vector, v)
+            with part:
+                name, mask = f"llvm.masked.store.{vector.suffix}.p0", e.first_lanes(n, vector.lanes)
+                e.call(name, ir.VoidType(), v, e.address(data, i, vector), _I32(1), mask)
+
+    return types.void, emit
+
+
+@instruction
+def stream(array: Any, at: Any, vector: Any) -> Lowering:
+    """Store to an aligned cache line without reading it first. Call `fence` when done."""
+
+    def emit(e: Emitter, a: Any, i: Any, v: Any) -> None:
+        stored = e.store(e.data(a, array), e.integer(i, at), vector, v)
+        stored.align = CACHE_LINE
+        stored.set_metadata("nontemporal", e.builder.module.add_metadata([_I32(1)]))
+
+    return types.void, emit
+
+
+@instruction
+def fence() -> Lowering:
+    """Make streamed stores visible to other threads."""
+    return types.void, lambda e: e.builder.fence("seq_cst")
+
+
+@instruction
+def prefetch(array: Any, at: Any) -> Lowering:
+    """Start fetching an element into the cache. Any position is safe."""
+
+    def emit(e: Emitter, a: Any, i: Any) -> None:
+        address = e.builder.gep(e.data(a, array), [e.integer(i, at)])
+        address = e.builder.bitcast(address, cgutils.voidptr_t)
+        e.call("llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+
+    return types.void, emit
+
+
+@instruction
+def convert(vector: Any, array: Any) -> Lowering:
+    """Integer lanes, extended or truncated to the dtype of `array`."""
+    result = VectorType(array.dtype, vector.lanes)
+    grows = result.dtype.bitwidth > vector.dtype.bitwidth
+    change = ("sext" if vector.dtype.signed else "zext") if grows else "trunc"
+    return result, lambda e, v, _: getattr(e.builder, change)(v, result.llvm)
+
+
+@instruction
+def where(mask: Any, yes: Any, no: Any) -> Lowering:
+    """The lanes of `yes`, which may be a scalar, where `mask` is set, and of `no` elsewhere."""
+    return no, lambda e, m, a, b: e.builder.select(m, e.spread(a, yes, no), b)
+
+
+@instruction
+def minimum(a: Any, b: Any) -> Lowering:
+    return a, lambda e, x, y: e.extreme("min", a, x, y)
+
+
+@instruction
+def maximum(a: Any, b: Any) -> Lowering:
+    return a, lambda e, x, y: e.extreme("max", a, x, y)
+
+
+@instruction
+def multiply_add(vector: Any, scalar: Any, total: Any) -> Lowering:
+    """`vector * scalar + total`, rounded once where the CPU can."""
+
+    def emit(e: Emitter, v: Any, s: Any, t: Any) -> Any:
+        s = e.spread(s, scalar, vector)
+        if isinstance(vector.dtype, types.Float):
+            return e.call(f"llvm.fmuladd.{vector.suffix}", v.type, v, s, t)
+        return e.builder.add(e.builder.mul(v, s), t)
+
+    return vector, emit
+
+
+def _across(which: str) -> Callable[..., Any]:
+    def across(vector: Any) -> Lowering:
+        name = f"llvm.vector.reduce.{'s' if vector.dtype.signed else 'u'}{which}.{vector.suffix}"
+        return vector.dtype, lambda e, v: e.call(name, v.type.element, v)
+
+    return instruction(across)
+
+
+least, greatest = _across("min"), _across("max")  # of a vector's integer lanes
+
+
+@instruction
+def bits_of(mask: Any) -> Lowering:
+    """A mask as an integer, with lane i in bit i."""
+    packed = ir.IntType(mask.lanes)
+    return types.int64, lambda e, m: e.builder.zext(e.builder.bitcast(m, packed), _I64)
+
+
+@instruction
+def lowest_bit(bits: Any) -> Lowering:
+    """The position of the lowest set bit of an int64."""
+    return types.int64, lambda e, b: e.builder.cttz(b, cgutils.true_bit)
+
+
+@instruction
+def multiply_high(a: Any, b: Any) -> Lowering:
+    """The upper half of the product of two uint64 scalars."""
+    wide = ir.IntType(128)
+
+    def emit(e: Emitter, x: Any, y: Any) -> Any:
+        product = e.builder.mul(e.builder.zext(x, wide), e.builder.zext(y, wide))
+        return e.builder.trunc(e.builder.lshr(product, wide(64)), _I64)
+
+    return types.uint64, emit
+
+
+def _define_operator(symbol: Any, name: str) -> None:
+    """Give integer vectors an operator: a method of LLVM's builder, or a comparison."""
+    compares = not name[0].isalpha()
+
+    def typer(a: Any, b: Any) -> Any:
+        if not isinstance(a, VectorType):
+            return None
+        return VectorType(types.boolean, a.lanes) if compares else a
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, other = signature.args
+        a, b = args[0], Emitter(context, builder).spread(args[1], other, vector)
+        if compares:
+            return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(name, a, b)
+        return getattr(builder, name)(a, b)
+
+    type_callable(symbol)(lambda _: typer)
+    lower_builtin(symbol, VectorType, VectorType)(lower)
+    lower_builtin(symbol, VectorType, types.Integer)(lower)
+
+
+for _symbol, _name in {
+    operator.add: "add",
+    operator.sub: "sub",
+    operator.mul: "mul",
+    operator.and_: "and_",
+    operator.or_: "or_",
+    operator.xor: "xor",
+    operator.lshift: "shl",
+    operator.rshift: "ashr",
+    operator.lt: "<",
+    operator.le: "<=",
+    operator.gt: ">",
+}.items():
+    _define_operator(_symbol, _name)

@@ -1,0 +1,157 @@
+"""The dataflow graph: values, the nodes that make them, and the block that orders the nodes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from graphrt.core import dims
+from graphrt.core.dims import Poly, Source, Symbol
+from graphrt.core.dtypes import Array, DType
+from graphrt.core.registry import Attrs, Op
+from graphrt.core.types import TensorType
+
+
+class Origin(NamedTuple):
+    """The user's line that built a node, and the name scopes around it."""
+
+    file: str
+    line: int
+    scope: tuple[str, ...]
+
+
+@dataclass(eq=False, repr=False)
+class Value:
+    """One dense output of a node."""
+
+    node: Node
+    name: str
+    type: TensorType
+
+    @property
+    def shape(self) -> dims.Dims:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.type.ndim
+
+    def element(self, position: int) -> Poly:
+        """The integer at a flat position of this value, as a dim."""
+        label = f"{self.name}[{position}]" if self.ndim else self.name
+        source = Source(self, position, is_element=True)
+        return dims.from_symbol(Symbol(source, label, source))
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.type}"
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """Something that makes values."""
+
+    block: Block = field(init=False)
+    position: int = field(init=False)
+    outputs: tuple[Value, ...] = field(init=False)
+
+    def operands(self) -> Iterator[Value]:
+        """The values that must exist before this node runs."""
+        return iter(())
+
+
+@dataclass(eq=False, repr=False)
+class Feed(Node):
+    """A placeholder. A sparse one has an output for each component, then one for its shape."""
+
+    name: str
+    type: TensorType
+    layout: str
+
+
+@dataclass(eq=False, repr=False)
+class Constant(Node):
+    array: Array
+
+
+@dataclass(eq=False, repr=False)
+class Call(Node):
+    """An op applied to values. Its attrs may hold dims, which the run turns into ints."""
+
+    op: Op
+    inputs: tuple[Value, ...]
+    attrs: Attrs
+    origin: Origin
+
+    def operands(self) -> Iterator[Value]:
+        yield from self.inputs
+        yield from sources_of(self.attrs)
+
+
+def sources_of(item: object) -> Iterator[Value]:
+    """The values from which a run reads the symbolic dims in `item`."""
+    return (symbol.source.value for symbol in dims.symbols_in(item) if symbol.source)
+
+
+class Block:
+    """Nodes in an order in which they can run. Nodes are added, and never changed or removed."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.feeds: dict[str, Feed] = {}  # the latest of each name
+        self._constants: dict[int, Value] = {}  # by the id of an array that its node keeps alive
+        self._value_numbers = itertools.count()
+        self._symbol_numbers = itertools.count()
+
+    def add_feed(self, feed: Feed, outputs: dict[str, TensorType]) -> tuple[Value, ...]:
+        self.feeds[feed.name] = feed
+        values = self._add(feed, outputs.items())
+        if feed.layout != "dense":
+            self._bind(values[-1], feed.type.shape, is_element=True)
+        return values
+
+    def add_constant(self, array: Array) -> Value:
+        if id(array) not in self._constants:
+            outputs = self._numbered([TensorType(array.shape, array.dtype)])
+            (self._constants[id(array)],) = self._add(Constant(array), outputs)
+        return self._constants[id(array)]
+
+    def add_call(self, call: Call, outputs: Sequence[TensorType]) -> tuple[Value, ...]:
+        return self._add(call, self._numbered(outputs))
+
+    def _numbered(self, types: Sequence[TensorType]) -> list[tuple[str, TensorType]]:
+        return [(f"%{next(self._value_numbers)}", type_) for type_ in types]
+
+    def _add(self, node: Node, outputs: Iterable[tuple[str, TensorType]]) -> tuple[Value, ...]:
+        node.block, node.position = self, len(self.nodes)
+        node.outputs = tuple(Value(node, name, type_) for name, type_ in outputs)
+        for value in node.outputs:
+            self._bind(value, value.shape, is_element=False)
+        self.nodes.append(node)
+        return node.outputs
+
+    def _bind(self, value: Value, shape: dims.Dims, *, is_element: bool) -> None:
+        """Make `value` the source of each symbol in `shape` that has none."""
+        for position, dim in enumerate(shape):
+            symbol = dim.symbol if isinstance(dim, Poly) else None
+            if symbol and not symbol.source:
+                symbol.source = Source(value, position, is_element)
+                if not isinstance(symbol.key, str):
+                    symbol.label = f"?{next(self._symbol_numbers)}"
+
+
+def needed_for(values: Iterable[Value]) -> list[Node]:
+    """The nodes that `values` depend on, in running order."""
+    pending = [value.node for value in values]
+    found: set[Node] = set()
+    while pending:
+        node = pending.pop()
+        if node not in found:
+            found.add(node)
+            pending.extend(value.node for value in node.operands())
+    return sorted(found, key=lambda node: node.position)

@@ -1,0 +1,122 @@
+"""The op registry: for each op, its shape inference and a kernel for each device."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from graphrt.core.dtypes import Array
+from graphrt.core.loading import LOADING
+from graphrt.core.types import TensorType
+
+Infer: TypeAlias = Callable[..., TensorType | tuple[TensorType, ...]]
+Launch: TypeAlias = Callable[..., Any]  # input arrays -> an output array, or a tuple of them
+Attrs: TypeAlias = tuple[Hashable, ...]
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Signatures remembered for each op: enough for a model, yet flat memory under ever-changing sizes.
+MAX_LAUNCHES = 512
+
+OPS: dict[str, Op] = {}
+
+
+class Kernel(NamedTuple):
+    function: Callable[..., Any]
+    staged: bool
+
+
+@dataclass(eq=False, repr=False)
+class Op:
+    """An operation on dense values. `register_op` says what the fields mean."""
+
+    name: str
+    infer: Infer
+    aliases: bool = False
+    package: str | None = None
+    kernels: dict[str, Kernel] = field(default_factory=dict)
+    # By attrs, then the shape and dtype of each input. A hit has passed inference before.
+    launches: dict[Attrs, Launch] = field(default_factory=dict)
+
+    def kernel(self, device: str, *, staged: bool = False) -> Callable[[F], F]:
+        """Register the decorated function as this op's kernel on `device`.
+
+        A kernel takes the input arrays, then the attrs, and returns the output array or a tuple of
+        them. Arrays in and out are C-contiguous and aligned, and inputs are never written to.
+
+        A `staged` kernel takes the inferred output type (or tuple of them), the input types and
+        the attrs, and returns a function of the input arrays. That function is kept for the
+        signature, so whatever depends only on shapes is worked out once.
+        """
+
+        def register(function: F) -> F:
+            self.kernels[device] = Kernel(function, staged)
+            self.launches.clear()
+            return function
+
+        return register
+
+    def run(self, arrays: Sequence[Array], attrs: Attrs) -> Any:
+        """Check the arguments, unless these shapes have passed before, and run the kernel."""
+        key = attrs
+        for array in arrays:
+            key += (array.shape, array.dtype)
+        return (self.launches.get(key) or self.remember(key, arrays, attrs))(*arrays)
+
+    def remember(self, key: Attrs, arrays: Sequence[Array], attrs: Attrs) -> Launch:
+        """Prepare a signature that is not in `launches`, and put it there."""
+        launch = self.prepare([TensorType(a.shape, a.dtype) for a in arrays], attrs)
+        if len(self.launches) >= MAX_LAUNCHES:
+            self.launches.clear()
+        self.launches[key] = launch
+        return launch
+
+    def prepare(self, inputs: Sequence[TensorType], attrs: Attrs) -> Launch:
+        """Check arguments whose sizes are all known, and return the function that runs them."""
+        outputs = self.infer(*inputs, *attrs)
+        function, staged = self.load("cpu")
+        if staged:
+            return function(outputs, *inputs, *attrs)
+        return (lambda *arrays: function(*arrays, *attrs)) if attrs else function
+
+    def load(self, device: str) -> Kernel:
+        """The kernel for `device`, imported now if this is its first use."""
+        if device not in self.kernels and self.package:
+            with LOADING:
+                importlib.import_module(f"{self.package}.{device}")
+        if device not in self.kernels:
+            raise NotImplementedError(f"{self.name}: there is no {device} kernel")
+        return self.kernels[device]
+
+    def name_attrs(self, attrs: Attrs) -> dict[str, Hashable]:
+        """The attrs under the names that `infer` gives them."""
+        names = list(inspect.signature(self.infer).parameters)
+        return dict(zip(names[len(names) - len(attrs) :], attrs))
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+
+def register_op(
+    name: str, *, aliases: bool = False, package: str | None = None
+) -> Callable[[Infer], Op]:
+    """Turn the decorated inference function into a registered op.
+
+    The function takes a `TensorType` for each input, then the attrs, which are hashable. It raises
+    on arguments that are sure to be wrong, and returns the output type or a tuple of them. It sees
+    symbolic dims when a node is built, and ints before every kernel call, so a check that it cannot
+    decide at first is made later. An output size that depends on data is a `dims.fresh()`.
+
+    Args:
+        aliases: an output may share memory with an input.
+        package: `<package>.<device>` registers the kernel. It is imported on first use, which
+            keeps Numba out of `import graphrt`.
+    """
+
+    def register(infer: Infer) -> Op:
+        OPS[name] = Op(name, infer, aliases, package)
+        return OPS[name]
+
+    return register

@@ -1,0 +1,82 @@
+"""`apply`: the one place that knows whether an op runs now or is recorded."""
+
+import sys
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from graphrt.core.graph import Block, Call, Origin, Value, sources_of
+from graphrt.core.registry import Attrs, Op
+from graphrt.core.types import TensorType
+from graphrt.tensor import Tensor, wrap
+
+
+class Mode(threading.local):
+    """What a thread's ops do. The class attributes are what threads see outside any guard."""
+
+    block: Block | None = None  # where ops are recorded; None runs them at once
+    scope: tuple[str, ...] = ()
+
+
+mode = Mode()
+
+
+@contextmanager
+def mode_set(**settings: Any) -> Iterator[None]:
+    """Change fields of this thread's `mode` for a while."""
+    own = vars(mode)
+    before = {name: own[name] for name in settings if name in own}
+    own.update(settings)
+    try:
+        yield
+    finally:
+        for name in settings:
+            del own[name]
+        own.update(before)
+
+
+def apply(op: Op, inputs: Sequence[Tensor], *attrs: Hashable) -> Any:
+    """Run or record `op`, and return its output tensor or a tuple of them."""
+    if mode.block is not None:
+        return _record(mode.block, op, inputs, attrs)
+    # This is `op.run`, written out: on small inputs each Python call is a tenth of the time.
+    key, arrays = attrs, []
+    for tensor in inputs:
+        array = tensor._data
+        if type(array) is Value:
+            raise stray(op.name, array)
+        key += (array.shape, array.dtype)
+        arrays.append(array)
+    result = (op.launches.get(key) or op.remember(key, arrays, attrs))(*arrays)
+    if type(result) is tuple:
+        return tuple(map(wrap, result))
+    tensor = Tensor()
+    tensor._data = result
+    return tensor
+
+
+def stray(op: str, value: Value) -> ValueError:
+    """The error for a symbolic tensor that is used away from its Program."""
+    where = "outside its program_guard" if mode.block is None else "in another Program"
+    return ValueError(f"{op}: {value!r} belongs to a Program, and cannot be used {where}")
+
+
+def _record(block: Block, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any:
+    operands = [tensor._data for tensor in inputs]
+    for value in (*operands, *sources_of(attrs)):
+        if isinstance(value, Value) and value.node.block is not block:
+            raise stray(op.name, value)
+    types = op.infer(*(tensor._type for tensor in inputs), *attrs)
+    values = tuple(x if isinstance(x, Value) else block.add_constant(x) for x in operands)
+    call = Call(op, values, attrs, _origin())
+    if isinstance(types, TensorType):
+        return wrap(*block.add_call(call, [types]))
+    return tuple(map(wrap, block.add_call(call, types)))
+
+
+def _origin() -> Origin:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("graphrt."):
+        frame = frame.f_back
+    return Origin(frame.f_code.co_filename, frame.f_lineno, mode.scope)

@@ -1,0 +1,71 @@
+"""The dtype in which mixed operands meet, by PyTorch's rule.
+
+Tensors with dims outrank 0-d tensors, which outrank Python scalars. A lower rank can raise the
+category (bool, integer, float, complex) and never the width.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphrt.core import dtypes
+from graphrt.core.dtypes import DType, name_of
+from graphrt.core.quiet import quiet
+from graphrt.core.shape import UnknownSize
+from graphrt.core.types import TensorType
+from graphrt.ops.operands import TensorLike, as_tensor
+from graphrt.tensor import Tensor, wrap
+
+_KINDS = {bool: "b", int: "i", float: "f", complex: "c"}
+
+
+def common_dtype(op: str, operands: Sequence[TensorType], *, exact: bool = False) -> DType:
+    """The dtype of one or two operands together. With `exact`, no integer is narrowed."""
+    x, y = sorted((operands[0], operands[-1]), key=lambda operand: not operand.shape)
+    if x.dtype == y.dtype:
+        return x.dtype
+    if dtypes.string in (x.dtype, y.dtype):
+        raise TypeError(f"{op}: cannot combine {name_of(x.dtype)} with {name_of(y.dtype)}")
+    if x.shape and not y.shape and not (exact and y.dtype.kind in "iu"):
+        return dtypes.promote_weak(x.dtype, y.dtype)
+    return dtypes.promote(x.dtype, y.dtype)
+
+
+def pair_of_tensors(op: str, gives: str, x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
+    """The operands of a binary op as tensors, a Python scalar in the dtype of the other one."""
+    if type(y) in _KINDS:
+        x = x if type(x) is Tensor else as_tensor(op, "x", x)
+        data = x._data
+        make = _remembered_scalar if y else _scalar  # 0.0 and -0.0 would share an entry
+        return x, make(op, gives, y, data.dtype, data.ndim > 0)
+    if type(x) in _KINDS:
+        return pair_of_tensors(op, gives, as_tensor(op, "y", y), x)[::-1]
+    return _beside(op, "x", gives, x, y), _beside(op, "y", gives, y, x)
+
+
+def _beside(op: str, name: str, gives: str, operand: TensorLike, other: TensorLike) -> Tensor:
+    """`operand` as a tensor. An unknown size acts as the Python int that it is when eager."""
+    if isinstance(operand, UnknownSize) and isinstance(other, Tensor):
+        if gives == "same" and other.dtype in dtypes.INTEGERS:
+            return as_tensor(op, name, operand, other.dtype)
+    return as_tensor(op, name, operand)
+
+
+def _scalar(op: str, gives: str, value: complex, other: DType, has_dims: bool) -> Tensor:
+    default = dtypes.DEFAULTS[_KINDS[type(value)]]
+    dtype = default if other == dtypes.string else dtypes.promote_weak(other, default)
+    if dtype.kind in "biu" and gives == "float":
+        dtype = dtypes.float32
+    if has_dims and other == dtypes.float16:
+        dtype = dtypes.accumulator(dtype)
+    try:
+        return wrap(quiet().run(np.array, value, dtype))
+    except OverflowError:
+        if gives != "bool":
+            raise ValueError(f"{op}: {value} does not fit in {dtype}; cast the tensor") from None
+        return wrap(np.array(math.inf if value.real > 0 else -math.inf, np.float32))
+
+
+_remembered_scalar = functools.lru_cache(maxsize=256, typed=True)(_scalar)

@@ -1,0 +1,182 @@
+"""`Tensor`: a handle on an array, or on a value of a Program that is being built."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from graphrt.backends.cpu import memory
+from graphrt.core import dims, dtypes
+from graphrt.core.dtypes import Array, DType
+from graphrt.core.graph import Value
+from graphrt.core.places import CPUPlace, CUDAPlace, Place, as_place
+from graphrt.core.shape import Shape, public
+from graphrt.core.types import TensorType
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Tensor:
+    """An n-dimensional value. Make one with `to_tensor` or `static.data`.
+
+    Nothing writes to the memory of a tensor, so tensors share it freely. Ops add themselves as
+    methods with `@method`.
+    """
+
+    _data: Any  # a C-contiguous, aligned array; or a `Value` when the tensor is symbolic
+    _feed_name: str | None = None  # a placeholder's name, which `t += v` must not lose
+    stop_gradient = True
+    __array_priority__ = 100  # so that `array + tensor` is the tensor's to compute
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    @property
+    def _type(self) -> TensorType:
+        return TensorType(self._data.shape, self._data.dtype)
+
+    @property
+    def shape(self) -> Shape:
+        """The sizes. One that only the run knows reads as -1, and can be passed on as a size."""
+        return Shape(map(public, self._type.shape))
+
+    @property
+    def dtype(self) -> DType:
+        return self._type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._type.ndim
+
+    @property
+    def size(self) -> int:
+        return public(dims.product(self._type.shape))
+
+    @property
+    def place(self) -> Place:
+        return CPUPlace()
+
+    @property
+    def name(self) -> str | None:
+        """What a symbolic tensor is called in feeds, fetches and `str(program)`."""
+        return self._feed_name or (self._data.name if isinstance(self._data, Value) else None)
+
+    def cpu(self) -> Tensor:
+        return self._handle()
+
+    def cuda(self, device_id: int | None = None) -> Tensor:
+        as_place("cuda", CUDAPlace(device_id or 0))
+        return self._handle()
+
+    def is_sparse(self) -> bool:
+        return self.is_sparse_coo() or self.is_sparse_csr()
+
+    def is_sparse_coo(self) -> bool:
+        return False
+
+    def is_sparse_csr(self) -> bool:
+        return False
+
+    def numpy(self) -> Array:
+        """The elements, in an array that is the caller's own."""
+        return memory.copy(self._array("numpy"))
+
+    def tolist(self) -> Any:
+        return self._array("tolist").tolist()
+
+    def item(self) -> Any:
+        """The only element, as a Python scalar."""
+        return self._only("item")
+
+    def _handle(self) -> Tensor:
+        """Another tensor on the same data, which `+=` on this one leaves alone."""
+        handle = object.__new__(type(self))
+        vars(handle).update(vars(self))
+        return handle
+
+    def _array(self, use: str) -> Array:
+        if isinstance(self._data, Value):
+            raise TypeError(
+                f"{use}: {self._data!r} has no elements until its Program runs; "
+                "fetch it with Executor.run"
+            )
+        return self._data
+
+    def _only(self, use: str) -> Any:
+        array = self._array(use)
+        if array.size != 1:
+            raise ValueError(f"{use}: the tensor must have one element; got shape {self.shape}")
+        return array.item()
+
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
+        return np.array(read_only(self._array("asarray")), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        array = self._array("__dlpack__")
+        # A consumer may write to what it gets, and kernels trust the indices of sparse tensors.
+        return (array if array.flags.writeable else array.copy()).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._array("__dlpack_device__").__dlpack_device__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_data": self._array("pickle")}
+
+    def __copy__(self) -> Tensor:
+        return self._handle()
+
+    def __bool__(self) -> bool:
+        return bool(self._only("bool"))
+
+    def __int__(self) -> int:
+        return int(self._only("int"))
+
+    def __float__(self) -> float:
+        return float(self._only("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._only("complex"))
+
+    def __index__(self) -> int:
+        if self.dtype not in dtypes.INTEGERS or math.prod(self.shape) != 1:
+            raise TypeError(f"only a tensor of one integer is an index; got {self._type}")
+        return operator.index(self._only("index"))
+
+    def __len__(self) -> int:
+        shape = self._type.shape
+        if not shape or not isinstance(shape[0], int):
+            raise TypeError(f"len: the tensor must have a first dim of known size; got {self._type}")
+        return shape[0]
+
+    def __format__(self, spec: str) -> str:
+        return format(self._only("format"), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        if isinstance(self._data, Value):
+            return f"Tensor({self._data!r})"
+        elements = np.array2string(self._data, separator=", ", prefix="Tensor(")
+        return f"Tensor({elements}, {self._type})"
+
+
+def wrap(data: Array | Value) -> Tensor:
+    """A tensor on `data`, unchecked and uncopied."""
+    tensor = Tensor()
+    tensor._data = data
+    return tensor
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def method(function: F) -> F:
+    """Make a public function a method of `Tensor` too."""
+    setattr(Tensor, function.__name__, function)
+    return function
