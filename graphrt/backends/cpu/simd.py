@@ -1,7 +1,7 @@
 """Explicit vectors for kernels, on LLVM's portable vector types.
 
 A vector has a dtype and a number of lanes that is constant at compile time. `+ - * & | ^ << >>`
-and `< <= >` work lane by lane in that dtype, with no widening, and a scalar on the right is
+and `< <= > ==` work lane by lane in that dtype, with no widening, and a scalar on the right is
 converted to it. Positions count elements from the start of a contiguous array, unchecked.
 """
 
@@ -78,6 +78,12 @@ class Emitter:
     def shuffle(self, a: Any, b: Any, lanes: list[int]) -> Any:
         return self.builder.shuffle_vector(a, b, ir.VectorType(_I32, len(lanes))(lanes))
 
+    def interleave(self, a: Any, b: Any) -> list[Any]:
+        """The two vectors that hold a0, b0, a1, b1, ..."""
+        lanes = a.type.count
+        order = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
+        return [self.shuffle(a, b, order[:lanes]), self.shuffle(a, b, order[lanes:])]
+
     def spread(self, value: Any, type_: Any, vector: VectorType) -> Any:
         """`value` as a vector, if it is not one yet."""
         if isinstance(type_, VectorType):
@@ -93,6 +99,10 @@ class Emitter:
         count = self.call("llvm.smax.i64", _I64, count, _I64(0))
         limit = self.spread(count, types.int64, numbers)
         return self.builder.icmp_signed("<", numbers.llvm(list(range(lanes))), limit)
+
+    def if_whole(self, count: Any, vector: VectorType) -> Any:
+        """Branch on whether `count` fills a vector, which then needs no mask: masks are slow."""
+        return self.builder.if_else(self.builder.icmp_signed(">=", count, _I64(vector.lanes)), True)
 
     def extreme(self, which: str, vector: VectorType, a: Any, b: Any) -> Any:
         """The lane-wise "min" or "max" of integers."""
@@ -127,6 +137,19 @@ def register_lanes(itemsize: int) -> int:
 
 
 @instruction
+def lanes_of(array: Any) -> Lowering:
+    """`register_lanes` for the dtype of `array`, as a constant."""
+    lanes = register_lanes(array.dtype.bitwidth // 8)
+    return types.literal(lanes), lambda *_: _I64(lanes)
+
+
+@instruction
+def highest(array: Any) -> Lowering:
+    """The largest integer in the dtype of `array`."""
+    return types.int64, lambda *_: _I64(array.dtype.maxval)
+
+
+@instruction
 def splat(array: Any, value: Any, lanes: Any) -> Lowering:
     """`value` in every lane, in the dtype of `array`."""
     vector = VectorType(array.dtype, lanes.literal_value)
@@ -156,9 +179,16 @@ def load_first(array: Any, at: Any, count: Any, rest: Any) -> Lowering:
     """Up to `count` elements, followed by the lanes of `rest`. No other memory is touched."""
 
     def emit(e: Emitter, a: Any, i: Any, n: Any, fill: Any) -> Any:
-        address = e.address(e.data(a, array), e.integer(i, at), rest)
-        mask = e.first_lanes(e.integer(n, count), rest.lanes)
-        return e.call(f"llvm.masked.load.{rest.suffix}.p0", rest.llvm, address, _I32(1), mask, fill)
+        data, i, n = e.data(a, array), e.integer(i, at), e.integer(n, count)
+        result = cgutils.alloca_once(e.builder, rest.llvm)
+        with e.if_whole(n, rest) as (whole, part):
+            with whole:
+                e.builder.store(e.load(data, i, rest), result)
+            with part:
+                name, mask = f"llvm.masked.load.{rest.suffix}.p0", e.first_lanes(n, rest.lanes)
+                loaded = e.call(name, rest.llvm, e.address(data, i, rest), _I32(1), mask, fill)
+                e.builder.store(loaded, result)
+        return e.builder.load(result)
 
     return rest, emit
 
@@ -169,8 +199,7 @@ def store_first(array: Any, at: Any, count: Any, vector: Any) -> Lowering:
 
     def emit(e: Emitter, a: Any, i: Any, n: Any, v: Any) -> None:
         data, i, n = e.data(a, array), e.integer(i, at), e.integer(n, count)
-        # Masked stores are slow before AVX-512, so whole vectors avoid them.
-        with e.builder.if_else(e.builder.icmp_signed(">=", n, _I64(vector.lanes))) as (whole, part):
+        with e.if_whole(n, vector) as (whole, part):
             with whole:
                 e.store(data, i, vector, v)
             with part:
@@ -317,5 +346,6 @@ for _symbol, _name in {
     operator.lt: "<",
     operator.le: "<=",
     operator.gt: ">",
+    operator.eq: "==",
 }.items():
     _define_operator(_symbol, _name)

@@ -13,22 +13,15 @@ TILE = 64  # the side of the piece that is finished at once: its lines must stay
 
 
 @simd.instruction
-def square_side(array: Any) -> simd.Lowering:
-    side = simd.register_lanes(array.dtype.bitwidth // 8)
-    return types.int64, lambda e, _: e.context.get_constant(types.int64, side)
-
-
-@simd.instruction
 def _transpose_square(source: Any, _a: Any, _b: Any, target: Any, *_: Any) -> simd.Lowering:
     side = simd.register_lanes(source.dtype.bitwidth // 8)
     vector, half = simd.VectorType(source.dtype, side), side // 2
-    zips = [[start + lane // 2 + lane % 2 * side for lane in range(side)] for start in (0, half)]
 
     def emit(e: simd.Emitter, src: Any, at: Any, step: Any, dst: Any, to: Any, hop: Any) -> None:
         src, dst, b = e.data(src, source), e.data(dst, target), e.builder
         rows = [e.load(src, b.add(at, b.mul(step, step.type(i))), vector) for i in range(side)]
         for _ in range(side.bit_length() - 1):  # this many perfect shuffles are a transposition
-            rows = [e.shuffle(rows[i], rows[i + half], z) for i in range(half) for z in zips]
+            rows = [row for i in range(half) for row in e.interleave(rows[i], rows[i + half])]
         for i, row in enumerate(rows):
             e.store(dst, b.add(to, b.mul(hop, hop.type(i))), vector, row)
 
@@ -40,7 +33,7 @@ def transpose_block(
     source: Array, at: int, step: int, target: Array, to: int, hop: int, rows: int, columns: int
 ) -> None:
     """Set `target[to + j * hop + i] = source[at + i * step + j]` for each row i and column j."""
-    side = square_side(source)
+    side = simd.lanes_of(source)
     whole_rows, whole_columns = rows & -side, columns & -side
     for i in range(0, whole_rows, side):
         for j in range(0, whole_columns, side):
