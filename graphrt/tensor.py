@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -93,7 +93,7 @@ class Tensor:
         """The only element, as a Python scalar."""
         return self._only("item")
 
-    def _handle(self) -> Tensor:
+    def _handle(self) -> Self:
         """Another tensor on the same data, which `+=` on this one leaves alone."""
         handle = object.__new__(type(self))
         vars(handle).update(vars(self))
@@ -106,6 +106,12 @@ class Tensor:
                 "fetch it with Executor.run"
             )
         return self._data
+
+    def _elements(self) -> dims.Dims:
+        """The elements of a small integer tensor, as dims."""
+        if isinstance(self._data, Value):
+            return tuple(map(self._data.element, range(self.size)))
+        return tuple(self._data.ravel().tolist())
 
     def _only(self, use: str) -> Any:
         array = self._array(use)
@@ -150,7 +156,9 @@ class Tensor:
     def __len__(self) -> int:
         shape = self._type.shape
         if not shape or not isinstance(shape[0], int):
-            raise TypeError(f"len: the tensor must have a first dim of known size; got {self._type}")
+            raise TypeError(
+                f"len: the tensor must have a first dim of known size; got {self._type}"
+            )
         return shape[0]
 
     def __format__(self, spec: str) -> str:
@@ -178,5 +186,11 @@ def read_only(array: Array) -> Array:
 
 def method(function: F) -> F:
     """Make a public function a method of `Tensor` too."""
-    setattr(Tensor, function.__name__, function)
+    method_of(Tensor, **{function.__name__: function})
     return function
+
+
+def method_of(kind: type[Tensor], **functions: Callable[..., Any]) -> None:
+    """Give one kind of tensor methods, under the names of the arguments."""
+    for name, function in functions.items():
+        setattr(kind, name, function)

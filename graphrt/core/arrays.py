@@ -69,14 +69,16 @@ def _read(what: str, data: Any, leaf: Any) -> Array:
     except OverflowError:
         raise ValueError(f"{what} holds an integer that does not fit in int64") from None
     except ValueError as error:
-        raise ValueError(f"{what} must be all numbers or all strings, in equal rows: {error}") from None
+        raise ValueError(
+            f"{what} must be all numbers or all strings, in equal rows: {error}"
+        ) from None
 
 
 def _numbers_checked(what: str, found: Array, data: Any, leaf: Any) -> Array:
     kind = found.dtype.kind
-    if type(leaf) is int and (kind in "uO" or (kind == "f" and found.max() > dtypes.INT64_MAX)):
-        if all(type(item) is int for item in np.array(data, object).flat):
-            raise OverflowError
+    is_wide = type(leaf) is int and (kind in "uO" or (kind == "f" and found.max() >= 2**63))
+    if is_wide and all(type(item) is int for item in np.array(data, object).flat):
+        raise OverflowError
     if kind == "U" and isinstance(leaf, int | float | complex):
         raise ValueError("it mixes them")
     if kind not in "biufcUT":

@@ -118,7 +118,7 @@ def known(dims: Iterable[Dim]) -> bool:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    return math.prod(dims)  # type: ignore[arg-type]
+    return math.prod(dims)
 
 
 def differ(a: Dim, b: Dim) -> bool:

@@ -32,7 +32,9 @@ def as_place(op: str, place: PlaceLike) -> Place:
     if place in (None, "cpu", CPUPlace()):
         return CPUPlace()
     if isinstance(place, CUDAPlace) or re.fullmatch(r"gpu(:\d+)?", str(place)):
-        raise ValueError(f"{op}: cannot use {place!r}: this version of graphrt runs on the CPU only")
+        raise ValueError(
+            f"{op}: cannot use {place!r}: this version of graphrt runs on the CPU only"
+        )
     kind = ValueError if isinstance(place, str) else TypeError
     raise kind(f"{op}: place must be a CPUPlace, a CUDAPlace, 'cpu' or 'gpu:N'; got {place!r}")
 

@@ -14,7 +14,7 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.ops.operands import TensorLike, as_tensor
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
-from graphrt.tensor import Tensor, method
+from graphrt.tensor import Tensor, method, method_of
 
 
 class Unary(Protocol):
@@ -151,7 +151,7 @@ def _in_place(function: Binary) -> Callable[[Tensor, TensorLike], Tensor]:
 
 def _or_identity(function: Binary) -> Callable[[Tensor, Any], Any]:
     """`==` or `!=`, which must also answer for `None` and whatever else shares a list with it."""
-    comparable = Tensor | np.ndarray | np.generic | int | float | complex | str | list | tuple
+    comparable = (Tensor, np.ndarray, np.generic, int, float, complex, str, list, tuple)
     return lambda x, y: function(x, y) if isinstance(y, comparable) else NotImplemented
 
 
@@ -159,15 +159,6 @@ for _name, _function in {"add": add, "sub": subtract, "mul": multiply, "truediv"
     setattr(Tensor, f"__{_name}__", _function)
     setattr(Tensor, f"__r{_name}__", _reflected(_function))
     setattr(Tensor, f"__i{_name}__", _in_place(_function))
-for _name, _method in {
-    "__eq__": _or_identity(equal),
-    "__ne__": _or_identity(not_equal),
-    "__lt__": less_than,
-    "__le__": less_equal,
-    "__gt__": greater_than,
-    "__ge__": greater_equal,
-    "__neg__": neg,
-    "__abs__": abs,
-    "astype": cast,
-}.items():
-    setattr(Tensor, _name, _method)
+method_of(Tensor, __eq__=_or_identity(equal), __ne__=_or_identity(not_equal))
+method_of(Tensor, __lt__=less_than, __le__=less_equal, __gt__=greater_than, __ge__=greater_equal)
+method_of(Tensor, __neg__=neg, __abs__=abs, astype=cast)

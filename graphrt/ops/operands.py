@@ -7,7 +7,7 @@ from graphrt.core import arrays, dims, dtypes
 from graphrt.core.arguments import as_int
 from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import Array, DType
-from graphrt.core.graph import Value, sources_of
+from graphrt.core.graph import sources_of
 from graphrt.core.registry import register_op
 from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
@@ -19,7 +19,9 @@ SizeLike: TypeAlias = int | Tensor
 SizesLike: TypeAlias = Any  # a sequence of `SizeLike`, or a 1-d integer tensor
 
 
-def as_tensor(op: str, name: str, data: TensorLike, dtype: DType | None = None) -> Tensor:
+def as_tensor(
+    op: str, name: str, data: TensorLike, dtype: DType | None = None, *, exact: bool = False
+) -> Tensor:
     """`data` if it is a dense tensor; otherwise a copy of it in one, of `dtype` if given."""
     if isinstance(data, Tensor):
         if data.is_sparse():
@@ -28,7 +30,7 @@ def as_tensor(op: str, name: str, data: TensorLike, dtype: DType | None = None) 
     if _holds_unknown_size(data):
         sizes = as_size(op, name, data) if isinstance(data, int) else as_sizes(op, name, data)
         return apply(SIZES, (), sizes, dtypes.int64 if dtype is None else dtype)
-    array = arrays.as_array(f"{op}: {name}", data, dtype)
+    array = arrays.as_array(f"{op}: {name}", data, dtype, exact=exact)
     return wrap(array if isinstance(data, list | tuple | int | float) else memory.copy(array))
 
 
@@ -95,13 +97,11 @@ def _holds_unknown_size(data: Any) -> bool:
 
 
 def _elements(op: str, tensor: Tensor) -> Dims:
-    if isinstance(tensor._data, Value):
-        return tuple(_recordable(op, tensor._data.element(i)) for i in range(tensor.size))
-    return tuple(tensor._data.ravel().tolist())
+    return tuple([_recordable(op, size) for size in tensor._elements()])
 
 
-def _recordable(op: str, dim: dims.Poly) -> dims.Poly:
-    if mode.block is None:
+def _recordable(op: str, dim: Dim) -> Dim:
+    if mode.block is None and not isinstance(dim, int):
         raise stray(op, next(sources_of(dim)))
     return dim
 

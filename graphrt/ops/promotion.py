@@ -47,10 +47,10 @@ def pair_of_tensors(op: str, gives: str, x: TensorLike, y: TensorLike) -> tuple[
 
 def _beside(op: str, name: str, gives: str, operand: TensorLike, other: TensorLike) -> Tensor:
     """`operand` as a tensor. An unknown size acts as the Python int that it is when eager."""
-    if isinstance(operand, UnknownSize) and isinstance(other, Tensor):
-        if gives == "same" and other.dtype in dtypes.INTEGERS:
-            return as_tensor(op, name, operand, other.dtype)
-    return as_tensor(op, name, operand)
+    is_weak = isinstance(operand, UnknownSize) and isinstance(other, Tensor) and gives == "same"
+    return as_tensor(
+        op, name, operand, other.dtype if is_weak and other.dtype.kind in "iu" else None
+    )
 
 
 def _scalar(op: str, gives: str, value: complex, other: DType, has_dims: bool) -> Tensor:

@@ -1,8 +1,8 @@
 """Sums and means over axes."""
 
 import math
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from graphrt.tensor import Tensor, method
 
 AxesLike: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
+
+_add_up: Callable[..., Any] = np.add.reduce
 
 
 @method
@@ -94,7 +96,7 @@ def _sum(out: TensorType, x: TensorType, axes: Axes, keepdim: bool) -> Launch:
     carrier, dtype = _carrier(x, axes, out.dtype), out.dtype
 
     def total(x: Array) -> Array:
-        return np.asarray(np.add.reduce(x, axes, carrier, None, keepdim), dtype)
+        return np.asarray(_add_up(x, axes, carrier, None, keepdim), dtype)
 
     return lambda x: quiet().run(total, x)
 
@@ -105,6 +107,6 @@ def _mean(out: TensorType, x: TensorType, axes: Axes, keepdim: bool) -> Launch:
     count = math.prod(x.sizes if axes is None else (x.sizes[axis] for axis in axes))
 
     def average(x: Array) -> Array:
-        return np.asarray(np.add.reduce(x, axes, carrier, None, keepdim) / count, dtype)
+        return np.asarray(_add_up(x, axes, carrier, None, keepdim) / count, dtype)
 
     return lambda x: quiet().run(average, x)

@@ -37,7 +37,9 @@ def _source_digest(module_name: str) -> str:
     found, pending = {module_name}, [module_name]
     while pending:
         for item in list(vars(sys.modules[pending.pop()]).values()):
-            name = item.__name__ if isinstance(item, ModuleType) else getattr(item, "__module__", "")
+            name = (
+                item.__name__ if isinstance(item, ModuleType) else getattr(item, "__module__", "")
+            )
             if str(name).startswith("graphrt.") and name not in found:
                 found.add(name)
                 pending.append(name)

@@ -27,7 +27,7 @@ _tickets = itertools.count()
 
 
 class _Lease:
-    """The owner of an array's memory. Every view and export keeps it alive, and with it the block."""
+    """The owner of an array's memory. Every view and export keeps it, and so the block, alive."""
 
     __slots__ = ("__array_interface__", "_block")
 

@@ -326,7 +326,9 @@ def _define_operator(symbol: Any, name: str) -> None:
         vector, other = signature.args
         a, b = args[0], Emitter(context, builder).spread(args[1], other, vector)
         if compares:
-            return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(name, a, b)
+            return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(
+                name, a, b
+            )
         return getattr(builder, name)(a, b)
 
     type_callable(symbol)(lambda _: typer)

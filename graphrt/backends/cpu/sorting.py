@@ -38,7 +38,9 @@ def _by_numpy(words: Array, start: int, stop: int) -> None:
 def _is_sorted(words: Array) -> bool:
     for at in range(0, len(words) - 1, 16):
         count, same = len(words) - 1 - at, simd.splat(words, 0, 16)
-        falls = simd.load_first(words, at, count, same) > simd.load_first(words, at + 1, count, same)
+        falls = simd.load_first(words, at, count, same) > simd.load_first(
+            words, at + 1, count, same
+        )
         if simd.bits_of(falls):
             return False
     return True

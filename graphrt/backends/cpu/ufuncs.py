@@ -1,6 +1,5 @@
 """NumPy's ufuncs as kernels: they need no compiling, and release the GIL on large inputs."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 

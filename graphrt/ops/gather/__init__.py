@@ -35,7 +35,9 @@ def gather(
     return apply(GATHER, (x, index), axis, batch_dims)
 
 
-def resolve_axes(x: TensorType, index: TensorType, axis: int | None, batch_dims: int) -> tuple[int, int]:
+def resolve_axes(
+    x: TensorType, index: TensorType, axis: int | None, batch_dims: int
+) -> tuple[int, int]:
     """`axis` and `batch_dims` as non-negative ints."""
     if not x.shape:
         raise ValueError("gather: x must have at least one dim; got a 0-d tensor")

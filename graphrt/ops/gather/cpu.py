@@ -65,7 +65,10 @@ def _gather(
         copy, unit, width = _copy_elements, np.dtype(f"i{width}"), 1
     else:
         streams = width % CACHE_LINE == 0 and out.nbytes >= MIN_STREAMED_BYTES
-        copy, unit = _slice_copier(min(1 << width.bit_length() - 1, CACHE_LINE), streams), dtypes.int8
+        copy, unit = (
+            _slice_copier(min(1 << width.bit_length() - 1, CACHE_LINE), streams),
+            dtypes.int8,
+        )
     work = 2 * slices + out.nbytes // 8
 
     def by_kernel(x: Array, index: Array) -> Array:
@@ -91,7 +94,15 @@ def _check_range(index: Array, n: int, axis: int) -> None:
 
 @kernel
 def _copy_elements(
-    x: Array, index: Array, out: Array, outer: int, n: int, picks: int, _: int, start: int, stop: int
+    x: Array,
+    index: Array,
+    out: Array,
+    outer: int,
+    n: int,
+    picks: int,
+    _: int,
+    start: int,
+    stop: int,
 ) -> bool:
     row, first = divmod(start, picks)
     batch, within = divmod(row, outer)

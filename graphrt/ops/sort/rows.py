@@ -54,7 +54,9 @@ def _unpack(words: Array, mask: int, out: Array, start: int, stop: int) -> None:
     np.bitwise_and(words[start:stop], mask, out=out[start:stop], casting="unsafe")
 
 
-def _settle(bits: Array, order: Order, n: int, mask: int, words: Array, start: int, stop: int) -> None:
+def _settle(
+    bits: Array, order: Order, n: int, mask: int, words: Array, start: int, stop: int
+) -> None:
     """Order the runs of near ties that begin in a range, by their whole keys."""
     while start < stop:
         begin, start = _settle_short_runs(bits, *order, n, mask, words, start, stop)

@@ -1,0 +1,1 @@
+"""From a graph and the values wanted of it, to a function that computes them."""

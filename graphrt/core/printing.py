@@ -1,0 +1,52 @@
+"""The graph as text."""
+
+import numpy as np
+
+from graphrt.core.dtypes import Array, name_of
+from graphrt.core.graph import Block, Call, Constant, Feed, Node
+
+MAX_SHOWN_ELEMENTS = 6
+MAX_SHOWN_CHARACTERS = 60
+
+
+def format_block(block: Block) -> str:
+    """A line for each node: its outputs with their types, and what makes them."""
+    return "".join(f"{', '.join(map(repr, n.outputs))} = {_right_side(n)}\n" for n in block.nodes)
+
+
+def format_attrs(call: Call) -> list[str]:
+    return [f"{name}={_attr(value)}" for name, value in call.op.name_attrs(call.attrs).items()]
+
+
+def format_elements(array: Array) -> str:
+    """The elements of a small array, and the first few of a large one."""
+    if array.size <= MAX_SHOWN_ELEMENTS and array.ndim <= 1:
+        shown = ", ".join(map(_element, array.reshape(-1)))
+    else:
+        shown = ", ".join([*map(_element, array.reshape(-1)[: MAX_SHOWN_ELEMENTS // 2]), "..."])
+    return shorten(f"[{shown}]" if array.ndim else shown)
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= MAX_SHOWN_CHARACTERS else text[: MAX_SHOWN_CHARACTERS - 3] + "..."
+
+
+def _right_side(node: Node) -> str:
+    if isinstance(node, Feed):
+        return "feed()" if node.layout == "dense" else f"feed({node.layout} {node.type})"
+    if isinstance(node, Constant):
+        return f"constant({format_elements(node.array)})"
+    assert isinstance(node, Call)
+    arguments = ", ".join([*(value.name for value in node.inputs), *format_attrs(node)])
+    scope = f"  # {'/'.join(node.origin.scope)}" if node.origin.scope else ""
+    return f"{node.op.name}({arguments}){scope}"
+
+
+def _element(value: object) -> str:
+    return repr(value) if isinstance(value, str) else str(value)
+
+
+def _attr(value: object) -> str:
+    if isinstance(value, np.dtype):
+        return name_of(value)
+    return str(list(value)) if isinstance(value, tuple) else repr(value)

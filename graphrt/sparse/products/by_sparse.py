@@ -1,0 +1,146 @@
+"""Sparse times sparse on the CPU: Gustavson's method, once to count and once to fill."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrt.backends.cpu import memory, simd, threads
+from graphrt.backends.cpu.jit import helper, kernel
+from graphrt.core import dtypes
+from graphrt.core.dtypes import Array, DType
+from graphrt.sparse.formats import check_fits
+
+# Each part clears a slot for every column. With more columns than this for each product, and than
+# the minimum, it is cheaper to number the ones that occur.
+MAX_COLUMNS_PER_PRODUCT = 64
+MIN_RENUMBERED_COLUMNS = 1 << 17
+ENTRIES_AHEAD = 6  # how far prefetching runs ahead in x: enough to cover the latency of memory
+
+
+class Rows(NamedTuple):
+    crows: Array
+    cols: Array
+    values: Array
+
+
+def multiply(x: Rows, y: Rows, columns: int, index: DType) -> Rows:
+    """The product, with the columns of each row in the order in which they first occur."""
+    rows = len(x.crows) - 1
+    counts = memory.empty((rows + 1,), dtypes.int64)
+    counts[0] = 0
+    cuts = threads.ragged_cuts(x.crows, 2 * len(x.cols))
+    threads.over_cuts(_count_products, cuts, x.crows, x.cols, y.crows, counts)
+    products = int(np.cumsum(counts, out=counts)[-1])
+    if columns > max(MAX_COLUMNS_PER_PRODUCT * products, MIN_RENUMBERED_COLUMNS):
+        return _multiply_renumbered(x, y, index)
+
+    cuts = threads.ragged_cuts(counts, 4 * products if products > columns else 0)
+
+    def with_slots(kernel: object, dtype: DType, *arrays: Array) -> None:
+        def part(start: int, stop: int) -> None:
+            kernel(memory.full((columns,), -1, dtype), *arrays, start, stop)  # type: ignore[operator]
+
+        threads.over_cuts(part, cuts)
+
+    narrow = dtypes.int32 if max(rows, products) <= dtypes.INT32_MAX else dtypes.int64
+    with_slots(_count_columns, narrow, x.crows, x.cols, y.crows, y.cols, counts)
+    nnz = int(np.cumsum(counts, out=counts)[-1])
+    check_fits("sparse.matmul", "entries", nnz, index)
+    cols, values = memory.empty((nnz,), index), memory.empty((nnz,), x.values.dtype)
+    with_slots(_fill, narrow, *x, *y, counts, cols, values)
+    return Rows(counts.astype(index, copy=False), cols, values)
+
+
+def _multiply_renumbered(x: Rows, y: Rows, index: DType) -> Rows:
+    """Multiply by a copy of the row of y that each entry of x meets, on just their columns."""
+    starts, lengths = y.crows[x.cols], y.crows[1:][x.cols] - y.crows[x.cols]
+    crows = np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
+    entries = np.repeat(starts - crows[:-1], lengths) + np.arange(crows[-1])
+    labels, cols = np.unique(y.cols[entries], return_inverse=True)
+    x, y = x._replace(cols=np.arange(len(x.cols))), Rows(crows, cols, y.values[entries])
+    product = multiply(x, y, len(labels), index)
+    return product._replace(cols=labels[product.cols].astype(index, copy=False))
+
+
+@helper
+def _span(crows: Array, row: int) -> range:
+    return range(np.uint64(crows[np.uint64(row)]), np.uint64(crows[np.uint64(row + 1)]))
+
+
+@helper
+def _start_ahead(x_cols: Array, y_crows: Array, i: int) -> int:
+    """Where the row of y starts that x will soon need; a later one's pointer is prefetched."""
+    at, last = int(np.int64(i)), len(x_cols) - 1
+    simd.prefetch(y_crows, x_cols[np.uint64(min(at + 2 * ENTRIES_AHEAD, last))])
+    return y_crows[np.uint64(x_cols[np.uint64(min(at + ENTRIES_AHEAD, last))])]
+
+
+@helper
+def _prefetch_row(array: Array, start: int) -> None:
+    simd.prefetch(array, start)
+    simd.prefetch(array, start + simd.CACHE_LINE // array.itemsize)
+
+
+@kernel
+def _count_products(
+    x_crows: Array, x_cols: Array, y_crows: Array, counts: Array, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
+        count = 0
+        for i in _span(x_crows, row):
+            count += y_crows[np.uint64(x_cols[i] + 1)] - y_crows[np.uint64(x_cols[i])]
+        counts[row + 1] = count
+
+
+@kernel
+def _count_columns(
+    last_row: Array,
+    x_crows: Array,
+    x_cols: Array,
+    y_crows: Array,
+    y_cols: Array,
+    counts: Array,
+    start: int,
+    stop: int,
+) -> None:
+    for row in range(start, stop):
+        count = 0
+        for i in _span(x_crows, row):
+            _prefetch_row(y_cols, _start_ahead(x_cols, y_crows, i))
+            for j in _span(y_crows, x_cols[i]):
+                col = np.uint64(y_cols[j])
+                count += last_row[col] != row
+                last_row[col] = row
+        counts[row + 1] = count
+
+
+@kernel
+def _fill(
+    slots: Array,
+    x_crows: Array,
+    x_cols: Array,
+    x_values: Array,
+    y_crows: Array,
+    y_cols: Array,
+    y_values: Array,
+    crows: Array,
+    cols: Array,
+    values: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """`slots` holds where each column last went: before the row's start means not in this row."""
+    for row in range(start, stop):
+        begin = end = crows[row]
+        values[begin : crows[row + 1]] = 0
+        for i in _span(x_crows, row):
+            ahead, scale = _start_ahead(x_cols, y_crows, i), x_values[i]
+            _prefetch_row(y_cols, ahead)
+            _prefetch_row(y_values, ahead)
+            for j in _span(y_crows, x_cols[i]):
+                col = np.uint64(y_cols[j])
+                is_new = slots[col] < begin
+                slot = np.uint64(slots[col] + (end - slots[col] & -np.int64(is_new)))
+                slots[col], cols[slot] = slot, col
+                values[slot] += scale * y_values[j]
+                end += is_new

@@ -1,0 +1,46 @@
+"""Exchanging sparse tensors with SciPy, which is imported only by those who ask for its arrays."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from graphrt.core import dtypes
+from graphrt.core.dtypes import DType
+from graphrt.dispatch import mode_set
+from graphrt.sparse.creation import sparse_coo_tensor, sparse_csr_tensor
+from graphrt.sparse.formats import to_sparse_coo
+from graphrt.sparse.handles import Csr, SparseTensor, expect
+from graphrt.tensor import Tensor, method
+
+
+def is_scipy(data: Any) -> bool:
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and module.issparse(data)
+
+
+def from_scipy(matrix: Any, dtype: DType | None = None) -> Tensor:
+    """A checked copy: CSR for a CSR matrix, and otherwise COO."""
+    with mode_set(block=None):
+        if matrix.format == "csr" and matrix.ndim == 2:
+            used = slice(matrix.nnz)  # SciPy allows spare room at the end
+            parts = matrix.indptr, matrix.indices[used], matrix.data[used]
+            return sparse_csr_tensor(*parts, matrix.shape, dtype)
+        matrix = matrix.tocoo()
+        return sparse_coo_tensor(np.stack(matrix.coords), matrix.data, matrix.shape, dtype)
+
+
+@method
+def to_scipy(x: Tensor) -> Any:
+    """A copy as a SciPy `csr_array` or `coo_array`; of float32 for float16, which SciPy lacks."""
+    from scipy import sparse
+
+    x = expect("to_scipy", x, SparseTensor)
+    dtype = dtypes.accumulator(x._values._array("to_scipy").dtype)
+    if isinstance(x, Csr) and x.ndim == 2:
+        parts = x._values.numpy().astype(dtype, copy=False), x._cols.numpy(), x._crows.numpy()
+        return sparse.csr_array(parts, x._shape)
+    with mode_set(block=None):
+        x = to_sparse_coo(x)
+    values = x._values.numpy().astype(dtype, copy=False)
+    return sparse.coo_array((values, tuple(x._indices.numpy())), x._shape)

@@ -1,0 +1,54 @@
+"""Running Programs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from graphrt.core.places import PlaceLike, as_place
+from graphrt.sparse.handles import SparseTensor
+from graphrt.static import feeds
+from graphrt.static.program import Program, default_main_program
+from graphrt.tensor import wrap
+
+
+class Executor:
+    """Runs Programs on a device. Any number of threads may share one."""
+
+    def __init__(self, place: PlaceLike = None) -> None:
+        self.place = as_place("Executor", place)
+
+    def run(
+        self,
+        program: Program | None = None,
+        feed: Mapping[Any, Any] | None = None,
+        fetch_list: Any = None,
+        return_numpy: bool = True,
+    ) -> list[Any]:
+        """Compute the tensors in `fetch_list`, and nothing that they do not need.
+
+        Args:
+            program: `default_main_program()` by default.
+            feed: for each needed placeholder or its name, an array of the declared dtype and shape,
+                or a list or scalar that converts without truncation.
+            return_numpy: give dense results as arrays, not tensors. All belong to the caller.
+
+        >>> with gr.static.program_guard(gr.static.Program()):
+        ...     x = gr.static.data("x", [None], "int64")
+        ...     gr.static.Executor().run(feed={"x": [3, 1, 2]}, fetch_list=[gr.sort(x)])
+        [array([1, 2, 3])]
+        """
+        program = default_main_program() if program is None else program
+        if not isinstance(program, Program):
+            got = type(program).__name__
+            raise TypeError(f"Executor.run: program must be a Program; got {got}")
+        named = feeds.by_name(program._block, {} if feed is None else feed)
+        fetches = [] if fetch_list is None else program._fetches("Executor.run", fetch_list)
+        plan = program._plan(fetches)
+        results = iter(plan.run(feeds.read(plan.feeds, named)))
+        fetched: list[Any] = []
+        for tensor in fetches:
+            if isinstance(tensor, SparseTensor):
+                parts = [wrap(next(results)) for _ in tensor._components()]
+                fetched.append(tensor._rebuilt(parts, next(results)))
+            else:
+                fetched.append(next(results) if return_numpy else wrap(next(results)))
+        return fetched

@@ -1,0 +1,121 @@
+"""Checking what a run is fed against what its placeholders declare."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphrt.core import arrays, dtypes
+from graphrt.core.dims import Dim, Dims, Poly
+from graphrt.core.dtypes import Array, DType
+from graphrt.core.graph import Block, Feed
+from graphrt.core.types import TensorType
+from graphrt.dispatch import mode_set
+from graphrt.ops.elementwise import cast
+from graphrt.sparse.formats import as_coo, to_sparse_csr
+from graphrt.sparse.handles import SparseTensor
+from graphrt.sparse.scipy_io import from_scipy, is_scipy
+from graphrt.tensor import Tensor
+
+_OP = "Executor.run"
+Bound = dict[Poly, tuple[Dim, str]]  # the size of each unknown dim, and the feed that gave it
+
+
+def by_name(block: Block, feed: Any) -> Mapping[str, Any]:
+    """`feed` with a name for each key, all of which the Program declares."""
+    if not isinstance(feed, (dict, Mapping)):
+        raise TypeError(f"{_OP}: feed must be a dict; got {type(feed).__name__}")
+    if feed.keys() <= block.feeds.keys():
+        return feed
+    return {_declared_name(block, key): item for key, item in feed.items()}
+
+
+def _declared_name(block: Block, key: Any) -> str:
+    name = key._feed_name if isinstance(key, Tensor) else key
+    if not isinstance(name, str):
+        raise TypeError(f"{_OP}: a key of feed must be a placeholder or its name; got {key!r}")
+    if name not in block.feeds:
+        nearest = difflib.get_close_matches(name, block.feeds, n=1, cutoff=0)
+        hint = f"did you mean {nearest[0]!r}?" if nearest else "it has none at all"
+        raise ValueError(f"{_OP}: the Program has no placeholder named {name!r}; {hint}")
+    return name
+
+
+def read(nodes: Sequence[Feed], feed: Mapping[str, Any]) -> list[Array]:
+    """An array for each output of each of `nodes`."""
+    found: list[Array] = []
+    named_sizes: Bound = {}
+    for node in nodes:
+        if node.name not in feed:
+            raise ValueError(f"{_OP}: the fetches need {_declaration(node)}, which was not fed")
+        if node.layout == "dense":
+            array = _read_dense(node, feed[node.name])
+            _check(node, array.shape, array.dtype, named_sizes)
+            found.append(array)
+        else:
+            tensor = _read_sparse(node, feed[node.name])
+            _check(node, tensor._shape, tensor.dtype, named_sizes)
+            found += _components(node, tensor)
+    return found
+
+
+def _declaration(node: Feed) -> str:
+    layout = "" if node.layout == "dense" else f"{node.layout} "
+    return f"the placeholder {node.name!r}, declared {layout}{node.type}"
+
+
+def _read_dense(node: Feed, item: Any) -> Array:
+    if type(item) is np.ndarray and item.dtype == node.type.dtype and item.flags.carray:
+        return item
+    what = f"{_OP}: the feed of {_declaration(node)},"
+    if isinstance(item, SparseTensor) or is_scipy(item):
+        raise TypeError(f"{what} must be dense; got a sparse matrix")
+    if isinstance(item, Tensor):
+        return item._array(_OP)
+    if hasattr(item, "__array__") and not isinstance(item, np.generic):
+        return arrays.as_array(what, item)
+    return arrays.as_array(what, item, node.type.dtype, exact=True)
+
+
+def _read_sparse(node: Feed, item: Any) -> SparseTensor:
+    tensor = from_scipy(item) if is_scipy(item) else item
+    if not isinstance(tensor, SparseTensor):
+        raise TypeError(
+            f"{_OP}: {_declaration(node)}, needs a graphrt or SciPy sparse matrix; "
+            f"got {'a dense tensor' if isinstance(item, Tensor) else type(item).__name__}"
+        )
+    for component in tensor._components().values():
+        component._array(_OP)  # refuses a symbolic one
+    return tensor
+
+
+def _components(node: Feed, tensor: SparseTensor) -> list[Array]:
+    with mode_set(block=None):
+        if node.layout == "csr":
+            tensor = to_sparse_csr(tensor)
+        else:
+            tensor, declared = as_coo(tensor), node.outputs[0].shape[0]
+            if tensor._sparse_dim != declared:
+                raise ValueError(
+                    f"{_OP}: {_declaration(node)}, has sparse_dim={declared}; "
+                    f"got a tensor with sparse_dim={tensor._sparse_dim}"
+                )
+        parts = [cast(t, v.dtype) for t, v in zip(tensor._components().values(), node.outputs)]
+    return [*(part._data for part in parts), np.array(tensor._shape, dtypes.int64)]
+
+
+def _check(node: Feed, shape: Dims, dtype: DType, named_sizes: Bound) -> None:
+    declared = node.type.shape
+    fits = len(shape) == len(declared)
+    for size, dim in zip(shape, declared) if fits else ():
+        if not isinstance(dim, Poly):
+            fits &= size == dim
+        elif (first := named_sizes.setdefault(dim, (size, node.name)))[0] != size:
+            raise ValueError(
+                f"{_OP}: {_declaration(node)}, was fed {TensorType(shape, dtype)}, "
+                f"but {dim} is {first[0]} in the feed of {first[1]!r}"
+            )
+    if dtype != node.type.dtype or not fits:
+        kind = TypeError if dtype != node.type.dtype else ValueError
+        raise kind(f"{_OP}: {_declaration(node)}, was fed {TensorType(shape, dtype)}")

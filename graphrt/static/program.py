@@ -1,0 +1,154 @@
+"""`Program`, and the switches that say which one ops are recorded into."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from graphrt.compiler.plan import Plan, Result
+from graphrt.core.graph import Block, Value
+from graphrt.core.places import PlaceLike, as_place
+from graphrt.core.printing import format_block
+from graphrt.dispatch import Mode, mode, mode_set
+from graphrt.sparse.handles import SparseTensor
+from graphrt.tensor import Tensor, wrap
+
+if TYPE_CHECKING:
+    import graphviz
+
+
+class Program:
+    """A graph of ops on placeholders, built inside `program_guard` and run by an `Executor`.
+
+    >>> program = gr.static.Program()
+    >>> with gr.static.program_guard(program):
+    ...     y = gr.static.data("x", ["batch", 3]) * 2
+    >>> print(program)
+    x: float32[batch, 3] = feed()
+    %0: float32[] = constant(2.0)
+    %1: float32[batch, 3] = multiply(x, %0)
+    """
+
+    def __init__(self) -> None:
+        self._block = Block()
+        self._placeholders: dict[str, Tensor] = {}  # the latest of each name
+        self._plans: dict[tuple[Result, ...], Plan] = {}
+
+    def __str__(self) -> str:
+        return format_block(self._block).rstrip() or "(an empty Program)"
+
+    def __repr__(self) -> str:
+        return f"<Program of {len(self._block.nodes)} nodes, with feeds {list(self._placeholders)}>"
+
+    def draw(self, fetch_list: Any = None) -> graphviz.Digraph:
+        """A picture of the graph. Its `source` is DOT text; rendering it needs Graphviz's `dot`.
+
+        Args:
+            fetch_list: draw only what these need. By default everything is drawn, and the fetches
+                are those of earlier runs; before any, the outputs that no op uses.
+        """
+        from graphrt.viz.picture import draw  # importing graphviz would slow every start
+
+        if fetch_list is not None:
+            plan = self._plan(self._fetches("draw", fetch_list))
+            return draw(plan.nodes, [r for r in plan.results if isinstance(r, Value)])
+        fetched = [r for results in list(self._plans) for r in results if isinstance(r, Value)]
+        return draw(self._block.nodes, fetched or None)
+
+    def _fetches(self, op: str, fetch_list: Any) -> list[Tensor]:
+        """The tensors that a fetch list names. It may be nested, or a single item."""
+        if isinstance(fetch_list, Tensor):
+            return [fetch_list]
+        if isinstance(fetch_list, (list, tuple)):
+            return [tensor for item in fetch_list for tensor in self._fetches(op, item)]
+        if not isinstance(fetch_list, str):
+            got = type(fetch_list).__name__
+            raise TypeError(f"{op}: fetch_list must hold tensors or their names; got {got}")
+        if fetch_list in self._placeholders:
+            return [self._placeholders[fetch_list]]
+        for value in (value for node in self._block.nodes for value in node.outputs):
+            if value.name == fetch_list:
+                return [wrap(value)]
+        raise ValueError(f"{op}: the Program has nothing named {fetch_list!r} to fetch")
+
+    def _plan(self, fetches: list[Tensor]) -> Plan:
+        """The plan whose results are each dense fetch, and each sparse one's parts and shape."""
+        results: list[Result] = []
+        for tensor in fetches:
+            if isinstance(tensor, SparseTensor):
+                results += [*map(self._value, tensor._components().values()), tensor._shape]
+            else:
+                results.append(self._value(tensor))
+        key = tuple(results)
+        if key not in self._plans:
+            self._plans[key] = Plan(key)
+        return self._plans[key]
+
+    def _value(self, tensor: Tensor) -> Value:
+        data = tensor._data
+        if not isinstance(data, Value):
+            return self._block.add_constant(data)
+        if data.node.block is not self._block:
+            raise ValueError(f"cannot fetch {data!r}: it belongs to another Program")
+        return data
+
+
+class _Defaults(threading.local):
+    """The class attributes are what threads see outside any guard."""
+
+    main = Program()
+    startup = Program()
+
+
+_defaults = _Defaults()
+
+
+def default_main_program() -> Program:
+    """The Program of this thread's innermost `program_guard`, or else the global one."""
+    return _defaults.main
+
+
+def default_startup_program() -> Program:
+    """The startup Program that goes with `default_main_program()`."""
+    return _defaults.startup
+
+
+@contextmanager
+def program_guard(main_program: Program, startup_program: Program | None = None) -> Iterator[None]:
+    """Record this thread's ops into `main_program`, with or without `enable_static()`."""
+    startup = _defaults.startup if startup_program is None else startup_program
+    for program in (main_program, startup):
+        if not isinstance(program, Program):
+            raise TypeError(f"program_guard: expected a Program; got {type(program).__name__}")
+    before = _defaults.main, _defaults.startup
+    _defaults.main, _defaults.startup = main_program, startup
+    try:
+        with mode_set(block=main_program._block):
+            yield
+    finally:
+        _defaults.main, _defaults.startup = before
+
+
+def name_scope(prefix: str | None = None) -> AbstractContextManager[None]:
+    """Group the ops recorded inside under a name, in text and in pictures."""
+    if not isinstance(prefix, str | None):
+        raise TypeError(f"name_scope: prefix must be a string; got {prefix!r}")
+    return mode_set(scope=(*mode.scope, prefix) if prefix else mode.scope)
+
+
+def enable_static() -> None:
+    """Record ops into the global Program, in every thread, until `disable_static()`."""
+    Mode.block = _Defaults.main._block
+
+
+def disable_static(place: PlaceLike = None) -> None:
+    """Run ops at once again, outside any `program_guard`."""
+    as_place("disable_static", place)
+    Mode.block = None
+
+
+def in_dynamic_mode() -> bool:
+    """Whether this thread's ops run at once."""
+    return mode.block is None

@@ -1,0 +1,103 @@
+"""A graph as a Graphviz picture."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import graphviz
+
+from graphrt.core.graph import Call, Constant, Feed, Node, Value, sources_of
+from graphrt.core.printing import format_attrs, format_elements, shorten
+
+_FONT = {"fontname": "Helvetica", "fontsize": "11"}
+_FEED = {"shape": "ellipse", "fillcolor": "#cfe8ff"}
+_CONSTANT = {"shape": "note", "fillcolor": "#f2f2f2"}
+_OP = {"shape": "box", "style": "filled,rounded", "fillcolor": "#fff3c4"}
+_FETCH = {"shape": "ellipse", "fillcolor": "#d3f2d0", "peripheries": "2"}
+
+
+class Picture(graphviz.Digraph):
+    """A `Digraph` that says how to install `dot` when it is missing."""
+
+    def render(self, *args: Any, **kwargs: Any) -> Any:
+        with _install_hint():
+            return super().render(*args, **kwargs)
+
+    def pipe(self, *args: Any, **kwargs: Any) -> Any:
+        with _install_hint():
+            return super().pipe(*args, **kwargs)
+
+
+@contextmanager
+def _install_hint() -> Iterator[None]:
+    try:
+        yield
+    except graphviz.ExecutableNotFound as error:
+        error.args = (
+            "rendering needs Graphviz's `dot` program: install it with `apt install graphviz`, "
+            "`brew install graphviz` or `winget install graphviz`. "
+            "The picture's `source` is DOT text, and needs no program.",
+        )
+        raise
+
+
+def draw(nodes: Sequence[Node], fetches: Sequence[Value] | None) -> Picture:
+    """Draw `nodes`. With no `fetches`, the outputs of ops that nothing uses stand in for them."""
+    picture = Picture("program", node_attr=_FONT | {"style": "filled"}, graph_attr=_FONT)
+    picture.attr("edge", _FONT, fontsize="9", color="#666666")
+    scopes = defaultdict(list)
+    for node in nodes:
+        scopes[node.origin.scope if isinstance(node, Call) else ()].append(node)
+    _add_scope(picture, (), scopes)
+    calls = [node for node in nodes if isinstance(node, Call)]
+    for call in calls:
+        for value in call.inputs:
+            _add_edge(picture, value, _id(call))
+        for value in dict.fromkeys(sources_of(call.attrs)):  # these only give it a size
+            _add_edge(picture, value, _id(call), style="dashed")
+    if fetches is None:
+        used = {value for call in calls for value in call.operands()}
+        fetches = [value for call in calls for value in call.outputs if value not in used]
+    for number, value in enumerate(dict.fromkeys(fetches)):
+        picture.node(f"fetch{number}", _label(f"fetch {value.name}"), _FETCH)
+        _add_edge(picture, value, f"fetch{number}")
+    return picture
+
+
+def _add_scope(
+    graph: Any, scope: tuple[str, ...], scopes: dict[tuple[str, ...], list[Node]]
+) -> None:
+    for node in scopes.get(scope, ()):
+        _add_node(graph, node)
+    depth = len(scope)
+    inner = dict.fromkeys(path[depth] for path in scopes if path[:depth] == scope != path)
+    for number, name in enumerate(inner):
+        with graph.subgraph(name=f"cluster_{graph.name}_{number}") as cluster:
+            cluster.attr(label=_label(name), labeljust="l", style="rounded", color="#999999")
+            _add_scope(cluster, (*scope, name), scopes)
+
+
+def _add_node(graph: Any, node: Node) -> None:
+    if isinstance(node, Feed):
+        layout = [] if node.layout == "dense" else [f"{node.layout} {node.type}"]
+        graph.node(_id(node), _label(f"feed {node.name}", *layout), _FEED)
+    elif isinstance(node, Constant):
+        graph.node(_id(node), _label("constant", format_elements(node.array)), _CONSTANT)
+    elif isinstance(node, Call):
+        graph.node(_id(node), _label(node.op.name, *format_attrs(node)), _OP)
+
+
+def _add_edge(graph: Any, value: Value, head: str, **attributes: str) -> None:
+    graph.edge(_id(value.node), head, _label(f" {value.type}"), attributes)
+
+
+def _id(node: Node) -> str:
+    return f"node{node.position}"
+
+
+def _label(*lines: str) -> str:
+    """Lines of text that DOT takes for nothing else: no escape, entity or HTML."""
+    printable = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+    escaped = (graphviz.escape(shorten(line).replace("&", "&amp;")) for line in printable)
+    return graphviz.nohtml("\\n".join(escaped))
