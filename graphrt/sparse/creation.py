@@ -109,6 +109,8 @@ def _check_coordinates(indices: TensorType) -> None:
 @register_op("sparse.extent")
 def EXTENT(indices: TensorType) -> TensorType:
     _check_coordinates(indices)
+    if not dims.known(indices.shape[:1]):
+        raise ValueError(f"{_COO}: give a shape, as indices {indices} do not show the rank")
     return TensorType(indices.shape[:1], dtypes.int64)
 
 

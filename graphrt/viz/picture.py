@@ -45,7 +45,7 @@ def _install_hint() -> Iterator[None]:
 def draw(nodes: Sequence[Node], fetches: Sequence[Value] | None) -> Picture:
     """Draw `nodes`. With no `fetches`, the outputs of ops that nothing uses stand in for them."""
     picture = Picture("program", node_attr=_FONT | {"style": "filled"}, graph_attr=_FONT)
-    picture.attr("edge", _FONT, fontsize="9", color="#666666")
+    picture.attr("edge", **_FONT | {"fontsize": "9", "color": "#666666"})
     scopes = defaultdict(list)
     for node in nodes:
         scopes[node.origin.scope if isinstance(node, Call) else ()].append(node)
@@ -60,7 +60,7 @@ def draw(nodes: Sequence[Node], fetches: Sequence[Value] | None) -> Picture:
         used = {value for call in calls for value in call.operands()}
         fetches = [value for call in calls for value in call.outputs if value not in used]
     for number, value in enumerate(dict.fromkeys(fetches)):
-        picture.node(f"fetch{number}", _label(f"fetch {value.name}"), _FETCH)
+        picture.node(f"fetch{number}", _label(f"fetch {value.name}"), **_FETCH)
         _add_edge(picture, value, f"fetch{number}")
     return picture
 
@@ -81,15 +81,15 @@ def _add_scope(
 def _add_node(graph: Any, node: Node) -> None:
     if isinstance(node, Feed):
         layout = [] if node.layout == "dense" else [f"{node.layout} {node.type}"]
-        graph.node(_id(node), _label(f"feed {node.name}", *layout), _FEED)
+        graph.node(_id(node), _label(f"feed {node.name}", *layout), **_FEED)
     elif isinstance(node, Constant):
-        graph.node(_id(node), _label("constant", format_elements(node.array)), _CONSTANT)
+        graph.node(_id(node), _label("constant", format_elements(node.array)), **_CONSTANT)
     elif isinstance(node, Call):
-        graph.node(_id(node), _label(node.op.name, *format_attrs(node)), _OP)
+        graph.node(_id(node), _label(node.op.name, *format_attrs(node)), **_OP)
 
 
 def _add_edge(graph: Any, value: Value, head: str, **attributes: str) -> None:
-    graph.edge(_id(value.node), head, _label(f" {value.type}"), attributes)
+    graph.edge(_id(value.node), head, _label(f" {value.type}"), **attributes)
 
 
 def _id(node: Node) -> str:

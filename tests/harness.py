@@ -1,0 +1,153 @@
+"""Running one function in every mode, with the checks that every op must pass."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from collections.abc import Callable
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import graphrt as gr
+from graphrt.backends.cpu import threads
+
+# Eager; static with every size declared; with none declared; and with the inputs as constants.
+MODES = ("eager", "fed", "unknown", "constant")
+
+
+@dataclass
+class Raises:
+    kind: type
+    match: str
+
+
+@dataclass
+class Close:
+    """An expected float array that may differ by rounding."""
+
+    array: np.ndarray
+
+
+@dataclass
+class Case:
+    """`function` of `inputs` gives `expected`: a `Raises`, a result, or a tuple of results.
+
+    An expected array must match in dtype and bit for bit; a list or scalar only in value. A sparse
+    result is compared as a dense one.
+    """
+
+    name: str
+    function: Callable
+    inputs: list
+    expected: object
+
+
+def recorded(name):
+    with np.load(Path(__file__).parent / "recorded" / f"{name}.npz") as npz:
+        return [
+            {key: npz[item["array"]] if isinstance(item, dict) else item for key, item in c.items()}
+            for c in json.loads(str(npz["cases"]))
+        ]
+
+
+def check(case, mode):
+    if isinstance(case.expected, Raises):
+        with pytest.raises(case.expected.kind, match=case.expected.match):
+            run(mode, case.function, *case.inputs)
+    else:
+        assert_matches(run(mode, case.function, *case.inputs), case.expected)
+
+
+def run(mode, function, *inputs):
+    """The results of `function` as arrays, in a tuple if it returns one."""
+    tensors = [gr.to_tensor(x) for x in inputs]
+    before = [_contents(tensor) for tensor in tensors]
+    if mode == "eager":
+        returned = function(*tensors)
+        results = _listed(returned)
+    else:
+        program, feed, returned = build(mode, function, tensors)
+        results = gr.static.Executor().run(program, feed, _listed(returned), return_numpy=False)
+        for declared, result in zip(_listed(returned), results):
+            assert (declared.dtype, declared.ndim) == (result.dtype, result.ndim)
+            assert all(size in (-1, real) for size, real in zip(declared.shape, result.shape))
+    assert [_contents(tensor) for tensor in tensors] == before, "an input was changed"
+    arrays = tuple(np.asarray(result.to_dense()) for result in results)
+    assert all(array.flags.c_contiguous and array.flags.aligned for array in arrays)
+    return arrays if isinstance(returned, tuple) else arrays[0]
+
+
+def build(mode, function, tensors):
+    program = gr.static.Program()
+    feed = {} if mode == "constant" else {f"x{i}": tensor for i, tensor in enumerate(tensors)}
+    with gr.static.program_guard(program):
+        arguments = [_placeholder(name, tensor, mode) for name, tensor in feed.items()] or tensors
+        return program, feed, function(*arguments)
+
+
+def assert_matches(actual, expected):
+    if isinstance(expected, tuple):
+        assert isinstance(actual, tuple) and len(actual) == len(expected)
+        for pair in zip(actual, expected):
+            assert_matches(*pair)
+    elif isinstance(expected, Close):
+        tolerance = 8 * np.finfo(expected.array.dtype).resolution
+        np.testing.assert_allclose(actual, expected.array, tolerance, tolerance, strict=True)
+    elif isinstance(expected, np.ndarray | np.generic) and expected.dtype.kind not in "UT":
+        np.testing.assert_array_equal(actual, expected, strict=True)
+        assert actual.tobytes() == expected.tobytes(), "a sign of zero or a NaN's bits differ"
+    else:
+        assert actual.shape == np.shape(expected)
+        np.testing.assert_equal(actual.tolist(), np.asarray(expected, object).tolist())
+
+
+def _placeholder(name, tensor, mode):
+    shape = tensor.shape if mode == "fed" else [None] * tensor.ndim
+    if tensor.is_sparse_coo():
+        return gr.static.data(name, shape, tensor.dtype, "coo", sparse_dim=len(tensor.indices()))
+    return gr.static.data(name, shape, tensor.dtype, "csr" if tensor.is_sparse() else "dense")
+
+
+def _listed(returned):
+    return list(returned) if isinstance(returned, tuple) else [returned]
+
+
+def _contents(tensor):
+    if tensor.is_sparse():
+        return [_contents(part) for part in tensor._components().values()]
+    return tensor.tolist() if tensor.dtype == gr.string else np.asarray(tensor).tobytes()
+
+
+@contextmanager
+def keen_threads(count):
+    """Let `count` threads share even the smallest job, so that small tests reach those paths."""
+    before = threads.GRAIN, gr.get_num_threads()
+    threads.GRAIN = 16
+    gr.set_num_threads(count)
+    try:
+        yield
+    finally:
+        threads.GRAIN = before[0]
+        gr.set_num_threads(before[1])
+
+
+def python(code, **environment):
+    """Start `code` in a new interpreter; `finish` gives what it printed."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=os.environ | environment, text=True, **pipes)
+
+
+def finish(process):
+    with process:
+        try:
+            output, errors = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert (process.returncode, errors) == (0, "")
+    return output.strip()

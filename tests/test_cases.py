@@ -1,0 +1,22 @@
+import pytest
+
+import graphrt as gr
+from graphrt.core.graph import Call
+from graphrt.core.registry import OPS
+from tests.cases import CASES
+from tests.harness import MODES, Raises, build, check
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case(case, mode):
+    check(case, mode)
+
+
+def test_every_registered_op_has_a_case():
+    covered = set()
+    for case in CASES:
+        if not isinstance(case.expected, Raises):
+            program, _, _ = build("unknown", case.function, list(map(gr.to_tensor, case.inputs)))
+            covered |= {node.op.name for node in program._block.nodes if isinstance(node, Call)}
+    assert set(OPS) - covered == set()

@@ -1,0 +1,56 @@
+import shutil
+from xml.etree import ElementTree
+
+import graphviz
+import pytest
+
+import graphrt as gr
+
+needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+
+
+def ranking(name="scores", scope="rank"):
+    program = gr.static.Program()
+    with gr.static.program_guard(program), gr.static.name_scope(scope):
+        values, order = gr.topk(gr.static.data(name, ["batch", 3]), 2)
+        return program, values, gr.gather(gr.to_tensor([name, "bee", "cat"]), order)
+
+
+def test_feeds_constants_ops_fetches_and_types_are_drawn(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    picture = ranking()[0].draw()
+    assert isinstance(picture, graphviz.Digraph)
+    for text in "feed scores", "'bee'", "topk", "k=2", "fetch %3", "string[batch, 2]", "cluster_":
+        assert text in picture.source
+
+
+def test_fetches_are_those_asked_for_or_run():
+    program, values, _ = ranking()
+    assert "gather" not in program.draw([values]).source
+    assert program.draw().source.count('"fetch ') == 2
+    gr.static.Executor().run(program, {"scores": [[1, 2, 3]]}, [values])
+    assert "gather" in program.draw().source and program.draw().source.count('"fetch ') == 1
+
+
+def test_rendering_without_dot_says_how_to_install_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", "")
+    picture = ranking()[0].draw()
+    for render in picture.pipe, picture._repr_mimebundle_, lambda: picture.render(tmp_path / "a"):
+        with pytest.raises(graphviz.ExecutableNotFound, match="apt install graphviz"):
+            render()
+
+
+@needs_dot
+@pytest.mark.parametrize(
+    "text", ['a"]; b -> c [x="', "<b>bold</b>", "\\N\\l\\", "&amp; dé:{|}", '\\"']
+)
+def test_users_text_stays_text(text):
+    svg = ElementTree.fromstring(ranking(text, text)[0].draw().pipe("svg"))
+    shown = [element.text for element in svg.iter("{http://www.w3.org/2000/svg}text")]
+    assert f"feed {text}" in shown and text in shown
+
+
+@needs_dot
+def test_unprintable_and_endless_text_still_renders():
+    svg = ranking("a\0\n" + "x" * 50_000, "s")[0].draw().pipe("svg")
+    assert rb"feed a\x00\n" in svg
