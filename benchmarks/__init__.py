@@ -1,0 +1,1 @@
+"""graphrt beside its peers: `python -m benchmarks`."""

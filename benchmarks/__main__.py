@@ -1,0 +1,74 @@
+"""Print graphrt beside the fastest peer, as Markdown."""
+
+import argparse
+import multiprocessing
+import re
+import statistics
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+import graphrt
+from benchmarks import startup, worker
+from benchmarks.workloads import LARGE, SMALL, TARGETS, Workload
+
+PEERS = {"numpy_scipy": "NumPy/SciPy", "pytorch": "PyTorch", "onnx_runtime": "ONNX Runtime"}
+PADDLE = {"paddlepaddle": "Paddle"}
+
+
+def times_of(contender: str, workloads: Sequence[Workload], threads: int, expected: dict) -> dict:
+    """Seconds by title. Results are checked against `expected`, which the first contender fills."""
+    times = {}
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        for title in (workload.title for workload in workloads):
+            if measured := process.submit(worker.measure, contender, title, threads).result():
+                times[title], result = measured
+                for found, wanted in zip(result, expected.setdefault(title, result), strict=True):
+                    check_equal(found, wanted, f"{contender} on {title}")
+    return times
+
+
+def check_equal(found: np.ndarray, wanted: np.ndarray, what: str) -> None:
+    if found.shape != wanted.shape or not np.array_equal(found, wanted):
+        slack = 1e-4 * np.abs(wanted).max() if wanted.dtype.kind == "f" else 0  # sums round
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=slack, err_msg=what)
+
+
+def report(workloads: Sequence[Workload], peers: dict[str, str], threads: int, unit: str) -> None:
+    scale, ratios = {"ms": 1e3, "µs": 1e6}[unit], []
+    print(f"| Work | Eager, {unit} | Executor, {unit} | Best peer, {unit} | Speed-up | Target |")
+    print("|---|--:|--:|---|--:|--:|")
+    for group in dict.fromkeys(workload.group for workload in workloads):
+        members, expected = [each for each in workloads if each.group == group], {}
+        times = {c: times_of(c, members, threads, expected) for c in ("eager", "executor", *peers)}
+        for title in (workload.title for workload in members):
+            best, peer = min(
+                (times[p][title], name) for p, name in peers.items() if title in times[p]
+            )
+            eager, executor = times["eager"][title], times["executor"][title]
+            ratios.append(best / eager)
+            print(
+                f"| {title.removeprefix('small: ')} | {eager * scale:.2f} | {executor * scale:.2f} "
+                f"| {peer} {best * scale:.2f} | {ratios[-1]:.1f} "
+                f"| {TARGETS[group]}{' (missed)' * (ratios[-1] < TARGETS[group])} |",
+                flush=True,
+            )
+    print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(ratios):.1f}\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the rows")
+    parser.add_argument("--threads", type=int, default=graphrt.get_num_threads())
+    args = parser.parse_args()
+    print(f"Medians, on {args.threads} threads.\n")
+    for workloads, peers, unit in (LARGE, PEERS, "ms"), (SMALL, PADDLE, "µs"):
+        if chosen := [each for each in workloads if re.search(args.pattern, each.title)]:
+            report(chosen, peers, args.threads, unit)
+    if re.search(args.pattern, "start-up"):
+        startup.report()
+
+
+if __name__ == "__main__":
+    main()

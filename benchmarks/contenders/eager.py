@@ -1,0 +1,59 @@
+"""graphrt, eagerly."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import graphrt as gr
+
+use_threads = gr.set_num_threads
+
+
+def call(function: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
+    return partial(function, *map(gr.to_tensor, inputs))
+
+
+def export(result: Any) -> Any:
+    if isinstance(result, tuple | list):
+        return tuple(map(export, result)) if len(result) > 1 else export(result[0])
+    is_sparse = isinstance(result, gr.Tensor) and result.is_sparse()
+    return result.to_scipy() if is_sparse else np.asarray(result)
+
+
+def _coo(x: Any) -> gr.Tensor:
+    return gr.sparse.sparse_coo_tensor(np.stack(x.coords, dtype=np.int64), x.data, x.shape)
+
+
+def ops(call: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    return {
+        "sort": lambda x, axis: call(lambda x: gr.sort(x, axis), x),
+        "argsort": lambda x, axis: call(lambda x: gr.argsort(x, axis), x),
+        "topk": lambda x, axis, k: call(lambda x: gr.topk(x, k, axis), x),
+        "gather": lambda x, index, axis: call(lambda x, i: gr.gather(x, i, axis), x, index),
+        "gather_batched": lambda x, index, axis: call(partial(gr.gather, batch_dims=1), x, index),
+        "coalesce": lambda x: call(gr.sparse.coalesce, _coo(x)),
+        "to_csr": lambda x: call(gr.Tensor.to_sparse_csr, _coo(x)),
+        "compress": lambda x: call(gr.Tensor.to_sparse_csr, _coo(x).coalesce()),
+        "expand": lambda x: call(gr.Tensor.to_sparse_coo, _coo(x).to_sparse_csr()),
+        "to_dense": lambda x: call(gr.Tensor.to_dense, _coo(x).coalesce()),
+        "from_dense": lambda x: call(lambda x: x.to_sparse_coo(2), x * (x > 1.5)),
+        "reshape_coo": lambda x: call(lambda x: gr.sparse.reshape(x, [40, 50]), _coo(x).coalesce()),
+        "build_coo": lambda x: call(
+            lambda i, v: gr.sparse.sparse_coo_tensor(i, v, x.shape), _coo(x).indices(), x.data
+        ),
+        "sparse_reshape": lambda indices, old, new: call(
+            lambda i: gr.sparse_reshape(i, old, new)[0], indices
+        ),
+        "matmul": lambda x, y: call(gr.sparse.matmul, x, y),
+        "add": lambda x: call(lambda x: x + x, x),
+        "scale": lambda x: call(lambda x: x * 2.5, x),
+        "log": lambda x: call(gr.log, x),
+        "sum": lambda x: call(gr.sum, x),
+        "cast": lambda x: call(lambda x: gr.cast(x, "float64"), x),
+        "reshape": lambda x: call(lambda x: gr.reshape(x, [40, 50]), x),
+    }
+
+
+OPS = ops(call)

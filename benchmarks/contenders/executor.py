@@ -1,0 +1,26 @@
+"""graphrt, through `Executor.run`, with every input fed and every size unknown."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import graphrt as gr
+from benchmarks.contenders.eager import export, ops, use_threads
+
+__all__ = ["OPS", "export", "use_threads"]
+
+
+def call(function: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
+    program = gr.static.Program()
+    feed = {f"x{number}": gr.to_tensor(x) for number, x in enumerate(inputs)}
+    with gr.static.program_guard(program):
+        result = function(*(_placeholder(name, x) for name, x in feed.items()))
+    return partial(gr.static.Executor().run, program, feed, [result])
+
+
+def _placeholder(name: str, x: gr.Tensor) -> gr.Tensor:
+    layout = "coo" if x.is_sparse_coo() else "csr" if x.is_sparse_csr() else "dense"
+    return gr.static.data(name, [None] * x.ndim, x.dtype, layout)
+
+
+OPS = ops(call)

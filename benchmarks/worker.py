@@ -1,0 +1,51 @@
+"""Timing one contender, in a process that no other contender's idle threads disturb."""
+
+import importlib
+import statistics
+import time
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from benchmarks.workloads import LARGE, SMALL, Inputs
+
+MIN_SAMPLES, MIN_SECONDS = 5, 0.3
+MIN_SAMPLE_SECONDS = 1e-3  # a quicker call is repeated within each sample
+
+
+def measure(contender: str, title: str, threads: int) -> tuple[float, list[np.ndarray]] | None:
+    """The median seconds and a comparable form of the result; None if the contender lacks the op."""
+    module = importlib.import_module(f"benchmarks.contenders.{contender}")
+    (workload,) = (each for each in LARGE + SMALL if each.title == title)
+    if workload.op not in module.OPS:
+        return None
+    module.use_threads(threads)
+    inputs = workload.make(np.random.default_rng(0))
+    call = module.OPS[workload.op](**inputs)
+    result = comparable(workload.op, inputs, module.export(call()))
+    return median_seconds(call), result
+
+
+def median_seconds(call: Callable[[], Any]) -> float:
+    repeats = max(1, int(MIN_SAMPLE_SECONDS / timeit.timeit(call, number=1)))
+    samples, deadline = [], time.perf_counter() + MIN_SECONDS
+    while len(samples) < MIN_SAMPLES or time.perf_counter() < deadline:
+        samples.append(timeit.timeit(call, number=repeats) / repeats)
+    return statistics.median(samples)
+
+
+def comparable(op: str, inputs: Inputs, result: Any) -> list[np.ndarray]:
+    """Arrays on which all contenders agree, though they break ties and order entries differently."""
+    if op == "argsort":
+        return [np.take_along_axis(inputs["x"], result, inputs["axis"])]
+    if op == "topk":
+        return [result[0], *comparable("argsort", inputs, result[1])]
+    if not sparse.issparse(result):
+        return [np.array(result)]
+    result = result.tocoo(copy=True)
+    if op in ("matmul", "build_coo"):
+        result.sum_duplicates()
+    return [*result.coords, result.data]
