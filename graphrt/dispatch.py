@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from numpy import ndarray
+
 from graphrt.core.graph import Block, Call, Origin, Value, sources_of
 from graphrt.core.registry import Attrs, Op
 from graphrt.core.types import TensorType
@@ -40,15 +42,19 @@ def apply(op: Op, inputs: Sequence[Tensor], *attrs: Hashable) -> Any:
     """Run or record `op`, and return its output tensor or a tuple of them."""
     if mode.block is not None:
         return _record(mode.block, op, inputs, attrs)
-    # This is `op.run`, written out: on small inputs each Python call is a tenth of the time.
-    key, arrays = attrs, []
-    for tensor in inputs:
-        array = tensor._data
-        if type(array) is Value:
-            raise stray(op.name, array)
-        key += (array.shape, array.dtype)
-        arrays.append(array)
-    result = (op.launches.get(key) or op.remember(key, arrays, attrs))(*arrays)
+    # The first two branches are the third, written out: on small inputs that is a third quicker.
+    if len(inputs) == 1 and type(a := inputs[0]._data) is ndarray:
+        key: Attrs = attrs, a.shape, a.dtype
+        result = (op.launches.get(key) or op.remember(key, [a], attrs))(a)
+    elif len(inputs) == 2 and type(a := inputs[0]._data) is ndarray is type(b := inputs[1]._data):
+        key = attrs, a.shape, a.dtype, b.shape, b.dtype
+        result = (op.launches.get(key) or op.remember(key, [a, b], attrs))(a, b)
+    else:
+        arrays = [tensor._data for tensor in inputs]
+        for array in arrays:
+            if type(array) is Value:
+                raise stray(op.name, array)
+        result = op.run(arrays, attrs)
     if type(result) is tuple:
         return tuple(map(wrap, result))
     tensor = Tensor()

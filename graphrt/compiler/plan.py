@@ -20,11 +20,15 @@ from graphrt.core.graph import Call, Constant, Feed, Node, Value, needed_for, so
 Result: TypeAlias = Value | Dims  # an array to compute, or a shape to evaluate
 
 
+def values_read(results: Sequence[Result]) -> set[Value]:
+    return {v for r in results for v in ([r] if isinstance(r, Value) else sources_of(r))}
+
+
 class Plan:
     """The compiled form of what some results need. It serves every size and any thread."""
 
     def __init__(self, results: Sequence[Result]) -> None:
-        kept = {v for r in results for v in ([r] if isinstance(r, Value) else sources_of(r))}
+        kept = values_read(results)
         self.results = results
         self.nodes = needed_for(kept)
         self.feeds = [node for node in self.nodes if isinstance(node, Feed)]

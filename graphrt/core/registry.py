@@ -60,7 +60,7 @@ class Op:
 
     def run(self, arrays: Sequence[Array], attrs: Attrs) -> Any:
         """Check the arguments, unless these shapes have passed before, and run the kernel."""
-        key = attrs
+        key: Attrs = (attrs,)
         for array in arrays:
             key += (array.shape, array.dtype)
         return (self.launches.get(key) or self.remember(key, arrays, attrs))(*arrays)

@@ -5,10 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from graphrt.backends.cpu import ufuncs
+from graphrt.backends.cpu import memory, ufuncs
 from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import DType, DTypeLike, name_of
+from graphrt.core.quiet import quiet
 from graphrt.core.registry import Launch, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
@@ -128,7 +129,11 @@ def CAST(x: TensorType, dtype: DType) -> TensorType:
     return TensorType(x.shape, dtype)
 
 
-CAST.kernel("cpu")(ufuncs.cast)
+@CAST.kernel("cpu", staged=True)
+def _cast(out: TensorType, x: TensorType, dtype: DType) -> Launch:
+    if x.dtype.kind != "c" and out.nbytes < memory.MIN_RECYCLED_BYTES:
+        return lambda x: quiet().run(x.astype, dtype)
+    return lambda x: ufuncs.cast(x, dtype)
 
 
 def _reflected(function: Binary) -> Callable[[Tensor, TensorLike], Tensor]:

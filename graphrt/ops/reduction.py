@@ -20,6 +20,9 @@ from graphrt.tensor import Tensor, method
 AxesLike: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
 
+# A short sum is a dot product with ones, which starts in half the time of NumPy's reduction.
+MAX_DOTTED = 4096
+_ONES = {dtype: np.ones(MAX_DOTTED, dtype) for dtype in (dtypes.float32, dtypes.float64)}
 _add_up: Callable[..., Any] = np.add.reduce
 
 
@@ -33,10 +36,11 @@ def sum(
     Tensor([4, 6], int64[2])
     """
     x = x if type(x) is Tensor else as_tensor("sum", "x", x)
-    wanted = None if dtype is None else dtypes.as_dtype("sum", dtype)
-    x = x if wanted is None else cast(x, wanted)
-    total = apply(SUM, (x,), _as_axes("sum", axis, x), as_flag("sum", "keepdim", keepdim))
-    return total if wanted is None else cast(total, wanted)
+    attrs = _as_axes("sum", axis, x), as_flag("sum", "keepdim", keepdim)
+    if dtype is None:
+        return apply(SUM, (x,), *attrs)
+    dtype = dtypes.as_dtype("sum", dtype)
+    return cast(apply(SUM, (cast(x, dtype),), *attrs), dtype)
 
 
 @method
@@ -94,6 +98,9 @@ def _carrier(x: TensorType, axes: Axes, dtype: DType) -> DType:
 @SUM.kernel("cpu", staged=True)
 def _sum(out: TensorType, x: TensorType, axes: Axes, keepdim: bool) -> Launch:
     carrier, dtype = _carrier(x, axes, out.dtype), out.dtype
+    if not out.shape and dtype in _ONES and (size := math.prod(x.sizes)) <= MAX_DOTTED:
+        ones = _ONES[dtype][:size]
+        return lambda x: np.asarray(np.vdot(x, ones))
 
     def total(x: Array) -> Array:
         return np.asarray(_add_up(x, axes, carrier, None, keepdim), dtype)

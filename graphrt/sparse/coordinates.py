@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -26,9 +27,8 @@ def relocate(
     out = memory.empty((nnz, len(new)) if axis else (len(new), nnz), dtype)
     tables = _tables(old, new, strict, dtype)
     if tables:
-        steps = (len(old), 1, len(new), 1) if axis else (1, nnz, 1, nnz)
-        work = indices.size + out.size
-        if all(threads.over_range(_relocate, nnz, work, indices, *tables, out, *steps)):
+        move = _mover(len(old), len(new), axis)
+        if all(threads.over_range(move, nnz, indices.size + out.size, indices, *tables, out)):
             return out
     _relocate_exactly(op, indices.T if axis else indices, old, new, strict, out.T if axis else out)
     return out
@@ -51,36 +51,41 @@ def _tables(old: Sizes, new: Sizes, strict: bool, dtype: DType) -> tuple[int, Ar
     return total, first, second
 
 
-@kernel
-def _relocate(
-    indices: Array,
-    total: int,
-    sources: Array,
-    targets: Array,
-    out: Array,
-    entry_step: int,
-    dim_step: int,
-    out_entry_step: int,
-    out_dim_step: int,
-    start: int,
-    stop: int,
-) -> bool:
-    """Return False if an entry is out of range."""
-    for entry in range(start, stop):
-        offset, outside = np.uint64(0), False
-        for dim in range(len(sources)):
-            coordinate = np.uint64(indices.flat[np.uint64(entry * entry_step + dim * dim_step)])
-            offset += coordinate * sources[dim, 0]
-            outside |= (coordinate > sources[dim, 1]) | (offset >= np.uint64(total))
-        if outside:
-            return False
-        for dim in range(len(targets)):
-            # The rounded-down reciprocal gives the quotient or one less.
-            stride, quotient = targets[dim, 0], simd.multiply_high(offset, targets[dim, 1])
-            quotient += np.uint64(offset - quotient * stride >= stride)
-            offset -= quotient * stride
-            out.flat[np.uint64(entry * out_entry_step + dim * out_dim_step)] = quotient
-    return True
+@functools.cache
+def _mover(old_rank: int, new_rank: int, axis: int) -> Callable[..., bool]:
+    """A kernel that returns False if an entry is out of range. Its loops over dims unroll."""
+
+    @kernel
+    def move_entries(
+        indices: Array,
+        total: int,
+        sources: Array,
+        targets: Array,
+        out: Array,
+        start: int,
+        stop: int,
+    ) -> bool:
+        for entry in range(np.uint64(start), np.uint64(stop)):
+            offset, outside = np.uint64(0), False
+            for dim in range(old_rank):
+                coordinate = np.uint64(indices[entry, dim] if axis else indices[dim, entry])
+                offset += coordinate * sources[dim, 0]
+                outside |= (coordinate > sources[dim, 1]) | (offset >= np.uint64(total))
+            if outside:
+                return False
+            for dim in range(new_rank):
+                stride, quotient = targets[dim, 0], offset
+                if dim < new_rank - 1:  # the rounded-down reciprocal gives the quotient or one less
+                    quotient = simd.multiply_high(offset, targets[dim, 1])
+                    quotient += np.uint64(offset - quotient * stride >= stride)
+                offset -= quotient * stride
+                if axis:
+                    out[entry, dim] = quotient
+                else:
+                    out[dim, entry] = quotient
+        return True
+
+    return move_entries
 
 
 def _relocate_exactly(

@@ -42,8 +42,8 @@ class Executor:
             raise TypeError(f"Executor.run: program must be a Program; got {got}")
         named = feeds.by_name(program._block, {} if feed is None else feed)
         fetches = [] if fetch_list is None else program._fetches("Executor.run", fetch_list)
-        plan = program._plan(fetches)
-        results = iter(plan.run(feeds.read(plan.feeds, named)))
+        plan, reader = program._plan(fetches)
+        results = iter(plan.run(reader.read(named)))
         fetched: list[Any] = []
         for tensor in fetches:
             if isinstance(tensor, SparseTensor):

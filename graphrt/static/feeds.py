@@ -42,22 +42,40 @@ def _declared_name(block: Block, key: Any) -> str:
     return name
 
 
-def read(nodes: Sequence[Feed], feed: Mapping[str, Any]) -> list[Array]:
-    """An array for each output of each of `nodes`."""
-    found: list[Array] = []
-    named_sizes: Bound = {}
-    for node in nodes:
-        if node.name not in feed:
-            raise ValueError(f"{_OP}: the fetches need {_declaration(node)}, which was not fed")
-        if node.layout == "dense":
-            array = _read_dense(node, feed[node.name])
-            _check(node, array.shape, array.dtype, named_sizes)
-            found.append(array)
-        else:
-            tensor = _read_sparse(node, feed[node.name])
-            _check(node, tensor._shape, tensor.dtype, named_sizes)
-            found += _components(node, tensor)
-    return found
+class Reader:
+    """Turns feeds into an array for each output of some placeholders."""
+
+    def __init__(self, nodes: Sequence[Feed]) -> None:
+        self._nodes = nodes
+        self._all_dense = all(node.layout == "dense" for node in nodes)
+        self._accepted: list[tuple[Dims, DType]] = []  # the types of the last feed that passed
+
+    def read(self, feed: Mapping[str, Any]) -> list[Array]:
+        items, types = [], []
+        for node in self._nodes:
+            if node.name not in feed:
+                raise ValueError(f"{_OP}: the fetches need {_declaration(node)}, which was not fed")
+            item = feed[node.name]
+            if node.layout != "dense":
+                item = _read_sparse(node, item)
+                types.append((item._shape, item._values._data.dtype))
+            else:
+                if (
+                    type(item) is not np.ndarray
+                    or not item.flags.carray
+                    or item.dtype != node.type.dtype
+                ):
+                    item = _read_dense(node, item)
+                types.append((item.shape, item.dtype))
+            items.append(item)
+        if types != self._accepted:
+            sizes: Bound = {}
+            for node, type_ in zip(self._nodes, types):
+                _check(node, *type_, sizes)
+            self._accepted = types
+        if self._all_dense:
+            return items
+        return [array for pair in zip(self._nodes, items) for array in _components(*pair)]
 
 
 def _declaration(node: Feed) -> str:
@@ -66,13 +84,11 @@ def _declaration(node: Feed) -> str:
 
 
 def _read_dense(node: Feed, item: Any) -> Array:
-    if type(item) is np.ndarray and item.dtype == node.type.dtype and item.flags.carray:
-        return item
+    if type(item) is Tensor:
+        return item._array(_OP)
     what = f"{_OP}: the feed of {_declaration(node)},"
     if isinstance(item, SparseTensor) or is_scipy(item):
         raise TypeError(f"{what} must be dense; got a sparse matrix")
-    if isinstance(item, Tensor):
-        return item._array(_OP)
     if hasattr(item, "__array__") and not isinstance(item, np.generic):
         return arrays.as_array(what, item)
     return arrays.as_array(what, item, node.type.dtype, exact=True)
@@ -90,7 +106,9 @@ def _read_sparse(node: Feed, item: Any) -> SparseTensor:
     return tensor
 
 
-def _components(node: Feed, tensor: SparseTensor) -> list[Array]:
+def _components(node: Feed, tensor: Any) -> list[Array]:
+    if node.layout == "dense":
+        return [tensor]
     with mode_set(block=None):
         if node.layout == "csr":
             tensor = to_sparse_csr(tensor)

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from graphrt.compiler.plan import Plan, Result
-from graphrt.core.graph import Block, Value
+from graphrt.compiler.plan import Plan, Result, values_read
+from graphrt.core.graph import Block, Value, needed_for
 from graphrt.core.places import PlaceLike, as_place
 from graphrt.core.printing import format_block
 from graphrt.dispatch import Mode, mode, mode_set
 from graphrt.sparse.handles import SparseTensor
+from graphrt.static.feeds import Reader
 from graphrt.tensor import Tensor, wrap
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Program:
     def __init__(self) -> None:
         self._block = Block()
         self._placeholders: dict[str, Tensor] = {}  # the latest of each name
-        self._plans: dict[tuple[Result, ...], Plan] = {}
+        self._plans: dict[tuple[Result, ...], tuple[Plan, Reader]] = {}
 
     def __str__(self) -> str:
         return format_block(self._block).rstrip() or "(an empty Program)"
@@ -52,8 +53,10 @@ class Program:
         from graphrt.viz.picture import draw  # importing graphviz would slow every start
 
         if fetch_list is not None:
-            plan = self._plan(self._fetches("draw", fetch_list))
-            return draw(plan.nodes, [r for r in plan.results if isinstance(r, Value)])
+            results = self._results(self._fetches("draw", fetch_list))
+            return draw(
+                needed_for(values_read(results)), [r for r in results if isinstance(r, Value)]
+            )
         fetched = [r for results in list(self._plans) for r in results if isinstance(r, Value)]
         return draw(self._block.nodes, fetched or None)
 
@@ -62,7 +65,10 @@ class Program:
         if isinstance(fetch_list, Tensor):
             return [fetch_list]
         if isinstance(fetch_list, (list, tuple)):
-            return [tensor for item in fetch_list for tensor in self._fetches(op, item)]
+            tensors = []
+            for item in fetch_list:
+                tensors += [item] if type(item) is Tensor else self._fetches(op, item)
+            return tensors
         if not isinstance(fetch_list, str):
             got = type(fetch_list).__name__
             raise TypeError(f"{op}: fetch_list must hold tensors or their names; got {got}")
@@ -73,18 +79,22 @@ class Program:
                 return [wrap(value)]
         raise ValueError(f"{op}: the Program has nothing named {fetch_list!r} to fetch")
 
-    def _plan(self, fetches: list[Tensor]) -> Plan:
-        """The plan whose results are each dense fetch, and each sparse one's parts and shape."""
+    def _plan(self, fetches: list[Tensor]) -> tuple[Plan, Reader]:
+        results = self._results(fetches)
+        if (found := self._plans.get(results)) is None:
+            plan = Plan(results)
+            found = self._plans[results] = plan, Reader(plan.feeds)
+        return found
+
+    def _results(self, fetches: list[Tensor]) -> tuple[Result, ...]:
+        """Each dense fetch, and the components and shape of each sparse one."""
         results: list[Result] = []
         for tensor in fetches:
             if isinstance(tensor, SparseTensor):
                 results += [*map(self._value, tensor._components().values()), tensor._shape]
             else:
                 results.append(self._value(tensor))
-        key = tuple(results)
-        if key not in self._plans:
-            self._plans[key] = Plan(key)
-        return self._plans[key]
+        return tuple(results)
 
     def _value(self, tensor: Tensor) -> Value:
         data = tensor._data

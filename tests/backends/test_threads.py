@@ -29,11 +29,12 @@ def test_a_forked_pool_works_after_its_parent_and_beside_it():
     code = """
         import multiprocessing, threading, warnings
         import numpy as np, graphrt as gr
+        from numpy.random import default_rng  # now: a fork during a lazy import hangs any program
         warnings.simplefilter("ignore", DeprecationWarning)  # Python's own, on fork with threads
         gr.set_num_threads(3)
 
         def work(seed):
-            x = np.random.default_rng(seed).random(400_000, np.float32)
+            x = default_rng(seed).random(400_000, np.float32)
             return np.array_equal(gr.gather(x, gr.argsort(x)), np.sort(x))
 
         def keep_busy():

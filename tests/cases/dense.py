@@ -79,6 +79,7 @@ def _reductions():
         "sum keeps dims", lambda x: x.sum([0, -1], keepdim=True), [x], x.sum((0, 2), keepdims=True)
     )
     yield Case("sum in a dtype", lambda x: x.sum(1, "float64"), [x], x.sum(1, f64))
+    yield Case("sum of opposite infinities", gr.sum, [[np.inf, -np.inf]], np.nan)
     yield Case("sum of 0-d", lambda x: x.sum(0), [2.0], f32(2))
     yield Case(
         "float16 sums widely", lambda x: x.sum(0), [np.ones((3000, 2), f16)], f16([3000, 3000])

@@ -30,7 +30,8 @@ def kernel(function: Any) -> Callable[..., Any]:
     since cached functions of one name collide (numba#10486).
     """
     for cell in function.__closure__ or ():
-        function.__qualname__ += f"_{cell.cell_contents}"
+        if isinstance(cell.cell_contents, int):
+            function.__qualname__ += f"_{cell.cell_contents}"
     compiled = _Kernel(function, targetoptions=_OPTIONS | {"nogil": True})
     compiled._cache = KernelCache(function)
     return compiled

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,20 +43,17 @@ class _Lease:
             "data": (address + -address % ALIGNMENT, False),
         }
 
-    def __del__(self) -> None:
-        if _idle is None or len(self._block) > MAX_IDLE_BYTES:  # None: the interpreter is exiting
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_exiting() or len(self._block) > MAX_IDLE_BYTES:  # on exit, globals may be gone
             return
         _idle[next(_tickets)] = self._block
-        kept = 0
-        for age, (ticket, block) in enumerate(reversed(_idle.copy().items())):
-            kept += len(block)
-            if kept > MAX_IDLE_BYTES or age >= MAX_IDLE_BLOCKS:
-                _idle.pop(ticket, None)
+        while len(_idle) > MAX_IDLE_BLOCKS or idle_bytes() > MAX_IDLE_BYTES:
+            _idle.pop(min(_idle.copy(), default=-1), None)
 
 
 def idle_bytes() -> int:
     """The size of the buffers that wait to be used again."""
-    return sum(len(block) for block in _idle.copy().values())
+    return sum(map(len, _idle.copy().values()))
 
 
 def _take_block(nbytes: int) -> Array:

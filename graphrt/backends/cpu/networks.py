@@ -71,7 +71,7 @@ def sort_short_rows(words: Array, n: int, room: Array, start: int, stop: int) ->
     `room` holds a vector for each of `n` rounded up to a power of two and to 8, and one to spare.
     """
     lanes = simd.lanes_of(words)
-    tile = room[-room.ctypes.data % simd.CACHE_LINE // room.itemsize :]
+    tile = room[simd.first_aligned(room) :]
     tile[:] = simd.highest(tile)
     for row in range(start, stop, lanes):
         rows = min(lanes, stop - row)

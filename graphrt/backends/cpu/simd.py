@@ -1,7 +1,7 @@
 """Explicit vectors for kernels, on LLVM's portable vector types.
 
 A vector has a dtype and a number of lanes that is constant at compile time. `+ - * & | ^ << >>`
-and `< <= > ==` work lane by lane in that dtype, with no widening, and a scalar on the right is
+and `< <= > >= ==` work lane by lane in that dtype, with no widening, and a scalar on the right is
 converted to it. Positions count elements from the start of a contiguous array, unchecked.
 """
 
@@ -144,6 +144,24 @@ def lanes_of(array: Any) -> Lowering:
 
 
 @instruction
+def per_line(array: Any) -> Lowering:
+    """The elements in a cache line, as a constant, which to Numba `itemsize` is not."""
+    return types.int64, lambda *_: _I64(CACHE_LINE * 8 // array.dtype.bitwidth)
+
+
+@instruction
+def first_aligned(array: Any) -> Lowering:
+    """The position of the first element that starts a cache line."""
+
+    def emit(e: Emitter, a: Any) -> Any:
+        b = e.builder
+        gap = b.and_(b.neg(b.ptrtoint(e.data(a, array), _I64)), _I64(CACHE_LINE - 1))
+        return b.udiv(gap, _I64(array.dtype.bitwidth // 8))
+
+    return types.int64, emit
+
+
+@instruction
 def highest(array: Any) -> Lowering:
     """The largest integer in the dtype of `array`."""
     return types.int64, lambda *_: _I64(array.dtype.maxval)
@@ -277,15 +295,16 @@ def multiply_add(vector: Any, scalar: Any, total: Any) -> Lowering:
     return vector, emit
 
 
-def _across(which: str) -> Callable[..., Any]:
+def _across(signed: str, unsigned: str) -> Callable[..., Any]:
     def across(vector: Any) -> Lowering:
-        name = f"llvm.vector.reduce.{'s' if vector.dtype.signed else 'u'}{which}.{vector.suffix}"
+        name = f"llvm.vector.reduce.{signed if vector.dtype.signed else unsigned}.{vector.suffix}"
         return vector.dtype, lambda e, v: e.call(name, v.type.element, v)
 
     return instruction(across)
 
 
-least, greatest = _across("min"), _across("max")  # of a vector's integer lanes
+# Of a vector's integer lanes.
+least, greatest, any_bits = _across("smin", "umin"), _across("smax", "umax"), _across("or", "or")
 
 
 @instruction
@@ -348,6 +367,7 @@ for _symbol, _name in {
     operator.lt: "<",
     operator.le: "<=",
     operator.gt: ">",
+    operator.ge: ">=",
     operator.eq: "==",
 }.items():
     _define_operator(_symbol, _name)

@@ -50,7 +50,7 @@ def _sort_long_row(words: Array) -> Array:
     """Sort a run in each thread, then merge neighbouring runs with all threads."""
     if _is_sorted(words):
         return words
-    runs = min(threads.available(), threads.count_parts(len(words) * SORT_COST))
+    runs = threads.count_threads(len(words) * SORT_COST)
     cuts = threads.even_cuts(len(words), runs)
     threads.over_cuts(_by_numpy, cuts, words)
     while len(cuts) > 2:

@@ -133,6 +133,11 @@ def count_parts(work: int) -> int:
     return parts - parts % threads or parts
 
 
+def count_threads(work: int) -> int:
+    """How many threads `work` is worth sharing among, where each part has a cost of its own."""
+    return min(count_parts(work), available())
+
+
 def even_cuts(total: int, parts: int) -> list[int]:
     """The bounds of at most `parts` equal ranges that cover `range(total)`."""
     parts = max(1, min(parts, total))

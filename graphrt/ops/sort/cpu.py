@@ -15,12 +15,12 @@ from graphrt.core.types import TensorType
 from graphrt.ops.sort import ARGSORT, SORT, TOPK
 from graphrt.ops.sort.keys import order_of
 from graphrt.ops.sort.rows import argsort_into, sort_into
-from graphrt.ops.sort.select import select, take
+from graphrt.ops.sort.select import select_into
 
 # Elements in a block. It should stay in the L2 cache between passes, yet each block costs some
 # turns at the GIL. Selection makes one pass, so its blocks are limited only by their scratch space.
 SORTED_BLOCK = 1 << 17
-SELECTED_BLOCK = 1 << 21
+SELECTED_BLOCK = 1 << 23
 
 RowKernel = Callable[..., None]  # fills flat outputs from a flat input, for some whole rows
 
@@ -66,10 +66,11 @@ def _topk(
     n, k, (bits, order) = _length(x, axis), _length(outs[0], axis), order_of(x.dtype, largest)
 
     def rows(x: Array, values: Array, indices: Array) -> None:
-        x = x.view(bits)
-        best = select(x, n, order, k)
-        take(x.reshape(-1, n), best, values.view(bits).reshape(-1, k))
-        indices.reshape(-1, k)[...] = best[:, :k]
+        positions = indices if dtype == dtypes.int64 else np.empty(len(indices), np.int64)
+        best = values.view(bits).reshape(-1, k), positions.reshape(-1, k)
+        select_into(x.view(bits), n, order, *best)
+        if positions is not indices:
+            indices[:] = positions
 
     if n > 256 * k:
         return _along(axis, x, outs, rows, 1, SELECTED_BLOCK)
@@ -115,7 +116,8 @@ def _along(
                 for row in range(rows):
                     some_rows(x, results, row, row + 1)
             else:
-                parts = max(threads.count_parts(x.size * cost), x.size // block)
+                sharing = threads.count_threads(x.size * cost)
+                parts = sharing * max(1, x.size // (sharing * block))
                 threads.over_cuts(some_rows, threads.even_cuts(rows, parts), x, results)
             if inner > 1:
                 results = [swap_last_axes(result.reshape(outer, inner, k)) for result in results]

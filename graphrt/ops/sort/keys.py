@@ -5,22 +5,32 @@ Elements are read as integers of their own width ("bits"), so floats need no ker
 """
 
 import functools
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
-from graphrt.backends.cpu import simd
+from graphrt.backends.cpu import simd, threads
 from graphrt.backends.cpu.jit import helper, kernel
 from graphrt.backends.cpu.simd import Vector
 from graphrt.core import dtypes
 from graphrt.core.dtypes import Array, DType
 
 LANES = 16
+LINES_AHEAD = 64  # how far prefetching runs ahead of a scan
 
 
 class Order(NamedTuple):
     infinity: int
     flip: int
+
+
+class Spread(NamedTuple):
+    """The bounds of some keys, and in how many of their lowest bits they all agree."""
+
+    low: int
+    high: int
+    fixed_bits: int
 
 
 ASCENDING_INTEGERS = Order(0, 0)
@@ -32,6 +42,11 @@ def order_of(dtype: DType, descending: bool) -> tuple[DType, Order]:
     bits = dtypes.uint8 if dtype.kind in "bu" else np.dtype(f"i{dtype.itemsize}")
     infinity = np.array(np.inf, dtype).view(bits).item() if dtype.kind == "f" else 0
     return bits, Order(infinity, -descending)
+
+
+def word_dtype(bits: Array) -> DType:
+    """The narrowest dtype that holds the keys of `bits` and that words are sorted in."""
+    return dtypes.int64 if bits.itemsize == 8 else dtypes.int32
 
 
 @helper
@@ -66,18 +81,33 @@ def load_keys(bits: Array, at: int, count: int, infinity: int, flip: int) -> Vec
 
 
 @helper
+def prefetch_ahead(bits: Array, at: int, count: int) -> None:
+    """Keep the cache ahead of a scan that now reads `count` elements."""
+    for line in range(0, count, simd.per_line(bits)):
+        simd.prefetch(bits, at + line + LINES_AHEAD * simd.per_line(bits))
+
+
+@helper
 def lanes_below(count: int) -> int:
     """The bits of a mask of the first `count` lanes."""
     return (1 << min(count, LANES)) - 1
 
 
+def measure(bits: Array, order: Order) -> Spread:
+    lows, highs, changes = zip(*threads.over_range(_measure, len(bits), len(bits), bits, *order))
+    changed = functools.reduce(operator.or_, changes) or 1
+    return Spread(min(lows), max(highs), (changed & -changed).bit_length() - 1)
+
+
 @kernel
-def key_range(bits: Array, infinity: int, flip: int, start: int, stop: int) -> tuple[int, int]:
-    low = high = load_keys(bits, start, 1, infinity, flip)
+def _measure(bits: Array, infinity: int, flip: int, start: int, stop: int) -> tuple[int, int, int]:
+    low = high = first = load_keys(bits, 0, 1, infinity, flip)
+    changed = first ^ first
     for at in range(start, stop, LANES):
         keys = load_keys(bits, at, stop - at, infinity, flip)
         low, high = simd.minimum(low, keys), simd.maximum(high, keys)
-    return simd.least(low), simd.greatest(high)
+        changed = changed | keys ^ first
+    return simd.least(low), simd.greatest(high), simd.any_bits(changed)
 
 
 @helper

@@ -1,14 +1,16 @@
 """Sorting the rows of a flat array of bits: their values, or their positions."""
 
+import functools
+
 import numpy as np
 
 from graphrt.backends.cpu import memory, threads
 from graphrt.backends.cpu.jit import kernel
 from graphrt.backends.cpu.sorting import sort_rows
 from graphrt.core import dtypes
-from graphrt.core.dtypes import Array
-from graphrt.ops.sort import keys
-from graphrt.ops.sort.keys import Order, key_at
+from graphrt.core.dtypes import Array, DType
+from graphrt.ops.sort import counting, keys
+from graphrt.ops.sort.keys import Order, Spread, key_at
 
 MAX_INSERTED = 32  # a longer run of near ties is worth a sort of its own
 MIN_MEASURED = 1 << 13  # below this many elements, narrower words save less than a pass costs
@@ -16,7 +18,7 @@ MIN_MEASURED = 1 << 13  # below this many elements, narrower words save less tha
 
 def sort_into(bits: Array, n: int, order: Order, out: Array) -> None:
     size = len(bits)
-    words = out if bits.itemsize >= 4 else memory.empty((size,), dtypes.int32)
+    words = out if bits.itemsize >= 4 else memory.empty((size,), keys.word_dtype(bits))
     lossy = any(threads.over_range(keys.encode, size, size, bits, *order, words))
     threads.over_range(keys.decode, size, size, sort_rows(words, n), *order, out)
     if lossy:
@@ -29,25 +31,29 @@ def argsort_into(bits: Array, n: int, order: Order, out: Array) -> None:
     Where both do not fit, the lowest bits of the key are dropped and near ties sorted again.
     """
     size, place_bits = len(bits), (n - 1).bit_length()
-    middle, key_bits = _spread(bits, order)
-    dtype = dtypes.int32 if key_bits + place_bits <= 32 else dtypes.int64
+    if bits.itemsize == 8 or (size >= MIN_MEASURED and (n == size or not order.infinity)):
+        spread = keys.measure(bits, order)
+    else:
+        spread = _widest_spread(bits.dtype)
+    if n == size >= MIN_MEASURED and counting.suits(n, spread):
+        counting.argsort_into(bits, order, spread, out)
+        return
+    key_bits = max(1, (spread.high - spread.low).bit_length())
+    middle = min(spread.low + (1 << key_bits - 1), dtypes.INT64_MAX)  # words are signed
+    needed = key_bits - spread.fixed_bits + place_bits
+    dtype = dtypes.int32 if max(needed, key_bits) <= 32 else dtypes.int64
     words = out if out.dtype == dtype else memory.empty((size,), dtype)
     shift, mask = 8 * dtype.itemsize - key_bits, (1 << place_bits) - 1
     threads.over_range(keys.pack, size, size, bits, *order, n, middle, shift, mask, words)
     words = sort_rows(words, n)
-    if shift < place_bits:
+    if needed > 64:
         threads.over_range(_settle, size, size, bits, order, n, mask, words)
     threads.over_range(_unpack, size, size, words, mask, out)
 
 
-def _spread(bits: Array, order: Order) -> tuple[int, int]:
-    """A middle, and the width of a signed integer that holds each key's distance from it."""
-    size = len(bits)
-    if bits.itemsize < 8 and (size < MIN_MEASURED or order.infinity):
-        return 128 * (bits.dtype == dtypes.uint8), 8 * bits.itemsize
-    lows, highs = zip(*threads.over_range(keys.key_range, size, size, bits, *order))
-    width = max(1, (max(highs) - min(lows)).bit_length())
-    return min(min(lows) + (1 << width - 1), dtypes.INT64_MAX), width
+@functools.cache
+def _widest_spread(dtype: DType) -> Spread:
+    return Spread(np.iinfo(dtype).min, np.iinfo(dtype).max, 0)
 
 
 def _unpack(words: Array, mask: int, out: Array, start: int, stop: int) -> None:

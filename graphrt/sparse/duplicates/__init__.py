@@ -26,7 +26,7 @@ def coalesce(x: Tensor) -> Coo:
     return Coo(indices, values, x._shape, True)
 
 
-@register_op("sparse.coalesce", package=__name__)
+@register_op("sparse.coalesce", aliases=True, package=__name__)
 def COALESCE(indices: TensorType, values: TensorType, shape: Dims) -> tuple[TensorType, ...]:
     nnz = dims.fresh()
     return (

@@ -20,14 +20,16 @@ from graphrt.sparse.addends import as_addends, from_addends
 from graphrt.sparse.duplicates import COALESCE
 
 WORD_BITS = 63  # words stay positive
+PIECE = 1024  # entries that stay in the L1 cache while one dim after another is read
 VALUES_AHEAD = 48  # how far prefetching runs ahead: enough to cover the latency of memory
 
 
 @COALESCE.kernel("cpu")
 def _coalesce(indices: Array, values: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     sparse_dim, nnz = indices.shape
-    if nnz == 0:
-        return indices.copy(), values.copy()
+    head = min(nnz, PIECE)  # most unsorted input shows it here, before any thread is woken
+    if _ascend(indices, 0, head) and all(threads.over_range(_ascend, nnz, indices.size, indices)):
+        return indices, values
     widths = [(size - 1).bit_length() for size in shape[:sparse_dim]]
     place_bits = (nnz - 1).bit_length()
     fits = sum(widths) + place_bits <= WORD_BITS
@@ -88,12 +90,27 @@ def _take(x: Array, index: Array) -> Array:
 
 
 @kernel
+def _ascend(indices: Array, start: int, stop: int) -> bool:
+    """Whether each entry of a range comes strictly after the one before it."""
+    zero = simd.splat(indices, 0, 16)
+    for at in range(max(start, 1), stop, 16):
+        later = zero < 0
+        for dim in range(len(indices) - 1, -1, -1):
+            entries = simd.load_first(indices, dim * indices.shape[1] + at, stop - at, zero + 1)
+            before = simd.load_first(indices, dim * indices.shape[1] + at - 1, stop - at, zero)
+            later = (entries > before) | (entries == before) & later
+        if simd.bits_of(later) != 0xFFFF:
+            return False
+    return True
+
+
+@kernel
 def _pack(
     indices: Array, widths: Array, place_bits: int, words: Array, start: int, stop: int
 ) -> None:
     mask = (1 << place_bits) - 1
-    for begin in range(start, stop, 1024):  # a piece stays in the cache from one dim to the next
-        piece, shift = words[begin : min(begin + 1024, stop)], place_bits
+    for begin in range(start, stop, PIECE):
+        piece, shift = words[begin : min(begin + PIECE, stop)], place_bits
         for i in range(len(piece)):
             piece[i] = begin + i & mask
         for dim in range(len(indices) - 1, -1, -1):

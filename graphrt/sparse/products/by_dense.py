@@ -6,11 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from graphrt.backends.cpu import memory, simd, threads
-from graphrt.backends.cpu.jit import kernel
+from graphrt.backends.cpu.jit import helper, kernel
 from graphrt.backends.cpu.simd import CACHE_LINE
 from graphrt.core.dtypes import Array
 
-ENTRIES_AHEAD = 16  # how far prefetching runs ahead: enough to cover the latency of memory
+ENTRIES_AHEAD = 32  # how far prefetching runs ahead: enough to cover the latency of memory
+# Narrow rows of a dense side up to this size are near enough that prefetching only gets in the way.
+MAX_UNPREFETCHED_BYTES = 1 << 23
 MAX_PANEL_BYTES = 8 * simd.REGISTER_BYTES  # the running sums of a row must stay in registers
 MIN_SHARED_WIDTH = 8  # each thread reads all of a COO tensor, which pays only for wide rows
 
@@ -20,21 +22,42 @@ def csr_times_dense(crows: Array, cols: Array, values: Array, dense: Array) -> A
     out = memory.empty((rows, width), values.dtype)
     lanes = min(max(4, 1 << (width - 1).bit_length()), MAX_PANEL_BYTES // values.itemsize)
     multiply = _times_vector if width == 1 else _times_panels(lanes)
+    is_far = dense.nbytes > MAX_UNPREFETCHED_BYTES or width * dense.itemsize > CACHE_LINE
     cuts = threads.ragged_cuts(crows, (rows + len(cols)) * (2 + width // 4))
-    threads.over_cuts(multiply, cuts, crows, cols, values, dense, out)
+    threads.over_cuts(multiply, cuts, crows, cols, values, dense, is_far, out)
     return out
+
+
+@helper
+def _entries(crows: Array, cols: Array, values: Array, row: int) -> range:
+    """The entries of a row. The lines of later ones are prefetched, as scattered reads crowd out
+    the hardware's own prefetching."""
+    begin = np.int64(crows[np.uint64(row)])
+    for line in range(16, 18):
+        simd.prefetch(cols, begin + line * simd.per_line(cols))
+        simd.prefetch(values, begin + line * simd.per_line(values))
+    return range(begin, np.int64(crows[np.uint64(row + 1)]))
 
 
 @kernel
 def _times_vector(
-    crows: Array, cols: Array, values: Array, dense: Array, out: Array, start: int, stop: int
+    crows: Array,
+    cols: Array,
+    values: Array,
+    dense: Array,
+    is_far: bool,
+    out: Array,
+    start: int,
+    stop: int,
 ) -> None:
-    vector, result = dense.reshape(len(dense)), out.reshape(len(out))
-    for row in range(np.uint64(start), np.uint64(stop)):
+    vector, result, last = dense.reshape(len(dense)), out.reshape(len(out)), len(cols) - 1
+    for row in range(start, stop):
         total = values.dtype.type(0)
-        for i in range(np.uint64(crows[row]), np.uint64(crows[row + np.uint64(1)])):
-            total += values[i] * vector[np.uint64(cols[i])]
-        result[row] = total
+        for i in _entries(crows, cols, values, row):
+            if is_far:
+                simd.prefetch(vector, cols[np.uint64(min(i + 2 * ENTRIES_AHEAD, last))])
+            total += values[np.uint64(i)] * vector[np.uint64(cols[np.uint64(i)])]
+        result[np.uint64(row)] = total
 
 
 @functools.cache
@@ -43,19 +66,29 @@ def _times_panels(lanes: int) -> Callable[..., None]:
 
     @kernel
     def times_panels(
-        crows: Array, cols: Array, values: Array, dense: Array, out: Array, start: int, stop: int
+        crows: Array,
+        cols: Array,
+        values: Array,
+        dense: Array,
+        is_far: bool,
+        out: Array,
+        start: int,
+        stop: int,
     ) -> None:
         width, zero, last = dense.shape[1], simd.splat(dense, 0, lanes), len(cols) - 1
         for row in range(start, stop):
-            for left in range(0, width, lanes):
-                total, count = zero, width - left
-                for i in range(crows[row], crows[row + 1]):
-                    ahead = cols[np.uint64(min(i + ENTRIES_AHEAD, last))] * width + left
-                    for at in range(0, lanes, CACHE_LINE // dense.itemsize):
-                        simd.prefetch(dense, ahead + min(at, count - 1))
+            left = 0
+            while left < width:
+                total, count = zero, min(width - left, lanes)
+                for i in _entries(crows, cols, values, row):
+                    if is_far:
+                        ahead = cols[np.uint64(min(i + ENTRIES_AHEAD, last))] * width + left
+                        for at in range(0, lanes + simd.per_line(dense), simd.per_line(dense)):
+                            simd.prefetch(dense, ahead + min(at, count - 1))
                     piece = simd.load_first(dense, cols[np.uint64(i)] * width + left, count, zero)
                     total = simd.multiply_add(piece, values[np.uint64(i)], total)
                 simd.store_first(out, row * width + left, count, total)
+                left += lanes
 
     return times_panels
 
@@ -63,8 +96,8 @@ def _times_panels(lanes: int) -> Callable[..., None]:
 def coo_times_dense(rows: Array, cols: Array, values: Array, dense: Array, height: int) -> Array:
     width = dense.shape[1]
     out = memory.full((height, width), 0, values.dtype)
-    parts = threads.count_parts(len(rows) * width) if width >= MIN_SHARED_WIDTH else 1
-    cuts = threads.even_cuts(height, min(parts, threads.available()))
+    parts = threads.count_threads(len(rows) * width) if width >= MIN_SHARED_WIDTH else 1
+    cuts = threads.even_cuts(height, parts)
     threads.over_cuts(_scatter_rows, cuts, rows, cols, values, dense, out)
     return out
 
@@ -75,9 +108,9 @@ def _scatter_rows(
 ) -> None:
     width = dense.shape[1]
     for i in range(len(rows)):
-        ahead = np.uint64(min(i + 2 * ENTRIES_AHEAD, len(rows) - 1))
+        ahead = np.uint64(min(i + ENTRIES_AHEAD, len(rows) - 1))
         if width > 1 and start <= rows[ahead] < stop:
-            for at in range(0, width, CACHE_LINE // dense.itemsize):
+            for at in range(0, width, simd.per_line(dense)):
                 simd.prefetch(dense, cols[ahead] * width + at)
                 simd.prefetch(out, rows[ahead] * width + at)
         row, col, value = np.uint64(rows[i]), np.uint64(cols[i]), values[i]

@@ -78,7 +78,7 @@ def _start_ahead(x_cols: Array, y_crows: Array, i: int) -> int:
 @helper
 def _prefetch_row(array: Array, start: int) -> None:
     simd.prefetch(array, start)
-    simd.prefetch(array, start + simd.CACHE_LINE // array.itemsize)
+    simd.prefetch(array, start + simd.per_line(array))
 
 
 @kernel

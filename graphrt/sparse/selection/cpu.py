@@ -7,14 +7,14 @@ from graphrt.backends.cpu.jit import helper, kernel
 from graphrt.core import dtypes
 from graphrt.core.dtypes import Array
 from graphrt.ops.gather import GATHER
-from graphrt.ops.sort.keys import LANES, encode, lanes_below, order_of
+from graphrt.ops.sort.keys import LANES, encode, lanes_below, order_of, word_dtype
 from graphrt.sparse.selection import TOPK
 
 
 @TOPK.kernel("cpu")
 def _topk(crows: Array, cols: Array, values: Array, k: int) -> tuple[Array, Array, Array]:
     nnz, (bits, order) = len(values), order_of(values.dtype, True)
-    keys = memory.empty((nnz,), dtypes.int64 if bits.itemsize == 8 else dtypes.int32)
+    keys = memory.empty((nnz,), word_dtype(values))
     threads.over_range(encode, nnz, nnz, values.view(bits), *order, keys)
     kept = memory.empty(crows.shape, crows.dtype)
     _count_kept(crows, min(k, nnz), kept)
