@@ -17,7 +17,7 @@ MIN_SAMPLE_SECONDS = 1e-3  # a quicker call is repeated within each sample
 
 
 def measure(contender: str, title: str, threads: int) -> tuple[float, list[np.ndarray]] | None:
-    """The median seconds and a comparable form of the result; None if the contender lacks the op."""
+    """The median seconds and the result in comparable form; None if the op is lacking."""
     module = importlib.import_module(f"benchmarks.contenders.{contender}")
     (workload,) = (each for each in LARGE + SMALL if each.title == title)
     if workload.op not in module.OPS:
@@ -38,7 +38,7 @@ def median_seconds(call: Callable[[], Any]) -> float:
 
 
 def comparable(op: str, inputs: Inputs, result: Any) -> list[np.ndarray]:
-    """Arrays on which all contenders agree, though they break ties and order entries differently."""
+    """Arrays on which contenders agree, however they break ties and order entries."""
     if op == "argsort":
         return [np.take_along_axis(inputs["x"], result, inputs["axis"])]
     if op == "topk":

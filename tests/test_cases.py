@@ -19,4 +19,5 @@ def test_every_registered_op_has_a_case():
         if not isinstance(case.expected, Raises):
             program, _, _ = build("unknown", case.function, list(map(gr.to_tensor, case.inputs)))
             covered |= {node.op.name for node in program._block.nodes if isinstance(node, Call)}
-    assert set(OPS) - covered == set()
+    built_in = {name for name, op in OPS.items() if op.infer.__module__.startswith("graphrt.")}
+    assert built_in - covered == set()

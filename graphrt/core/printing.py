@@ -43,6 +43,8 @@ def _right_side(node: Node) -> str:
 
 
 def _element(value: object) -> str:
+    if isinstance(value, np.inexact):
+        return f"{value:.4g}"
     return repr(value) if isinstance(value, str) else str(value)
 
 

@@ -28,7 +28,7 @@ class Program:
     ...     y = gr.static.data("x", ["batch", 3]) * 2
     >>> print(program)
     x: float32[batch, 3] = feed()
-    %0: float32[] = constant(2.0)
+    %0: float32[] = constant(2)
     %1: float32[batch, 3] = multiply(x, %0)
     """
 

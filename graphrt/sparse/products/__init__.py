@@ -107,7 +107,7 @@ def _sparse_product(x: SparseTensor, y: SparseTensor) -> SparseTensor:
     return product if isinstance(x, Coo) else to_sparse_csr(product)
 
 
-@register_op("sparse.csr_times_dense", package=__name__)
+@register_op("sparse.matmul.csr_dense", package=__name__)
 def CSR_DENSE(
     crows: TensorType, cols: TensorType, values: TensorType, dense: TensorType, shape: Dims
 ) -> TensorType:
@@ -115,7 +115,7 @@ def CSR_DENSE(
     return TensorType((shape[0], *dense.shape[1:]), values.dtype)
 
 
-@register_op("sparse.coo_times_dense", package=__name__)
+@register_op("sparse.matmul.coo_dense", package=__name__)
 def COO_DENSE(
     indices: TensorType, values: TensorType, dense: TensorType, shape: Dims, transposed: bool
 ) -> TensorType:
@@ -124,7 +124,7 @@ def COO_DENSE(
     return TensorType((shape[transposed], *dense.shape[1:]), values.dtype)
 
 
-@register_op("sparse.csr_times_csr", package=__name__)
+@register_op("sparse.matmul.csr_csr", package=__name__)
 def CSR_CSR(
     x_crows: TensorType,
     x_cols: TensorType,
@@ -144,7 +144,7 @@ def CSR_CSR(
     )
 
 
-@register_op("sparse.coo_times_coo", package=__name__)
+@register_op("sparse.matmul.coo_coo", package=__name__)
 def COO_COO(
     x_indices: TensorType,
     x_values: TensorType,
