@@ -15,6 +15,8 @@ import math
 import re
 import sys
 import sysconfig
+import unicodedata
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,7 +36,7 @@ class Document(NamedTuple):
 
 
 def tokenize(text: str) -> list[str]:
-    return re.findall(r"\w+", text.lower())
+    return re.findall(r"\w+", unicodedata.normalize("NFC", text).lower())
 
 
 def bm25_weights(terms: list[int], owners: list[int], shape: list[int]) -> gr.Tensor:
@@ -106,27 +108,39 @@ def standard_library() -> Iterator[Document]:
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
     """Where each line that is not blank stands, and its text."""
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-        yield from ((f"{path}:{n}", line) for n, line in enumerate(file, 1) if line.strip())
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig"
+        ) as file:
+            yield from ((f"{path}:{n}", line) for n, line in enumerate(file, 1) if line.strip())
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        raise ValueError(f"cannot read {path}: {error}") from None
 
 
-def read_corpus(path: Path) -> Iterator[Document]:
+def read_corpus(path: Path) -> list[Document]:
+    documents: dict[str, Document] = {}
     for where, line in read_lines(path):
         try:
             record = json.loads(line)
-            yield Document(str(record["_id"]), str(record.get("title") or ""), record["text"] or "")
+            document = Document(
+                str(record["_id"]), str(record.get("title") or ""), record["text"] or ""
+            )
         except (ValueError, KeyError, TypeError):
             raise ValueError(f"{where}: expected a JSON object with _id, title and text") from None
+        if documents.setdefault(document.id, document) is not document:
+            raise ValueError(f"{where}: the _id {document.id!r} is used twice")
+    if not documents:
+        raise ValueError(f"{path} holds no documents")
+    return list(documents.values())
 
 
-def read_table(path: Path, *columns: str) -> Iterator[list[str]]:
-    """The rows of a file of tab-separated columns, without the header if it has one."""
+def read_table(path: Path, columns: str, pattern: str) -> Iterator[tuple[str, ...]]:
+    """The groups of `pattern` in each line, after the header if there is one."""
     for where, line in read_lines(path):
-        row = [field.strip() for field in line.split("\t", len(columns) - 1)]
-        if len(row) != len(columns):
-            raise ValueError(f"{where}: expected {', '.join(columns)}, separated by tabs")
-        if not re.fullmatch(r"query.?id", row[0]):
-            yield row
+        if not re.match(r"(?i)q(uery)?.?id\b", line):
+            if not (row := re.fullmatch(pattern, line.strip("\n "))):
+                raise ValueError(f"{where}: expected {columns}, separated by tabs")
+            yield row.groups()
 
 
 def discounted(gains: list[float]) -> float:
@@ -136,10 +150,12 @@ def discounted(gains: list[float]) -> float:
 def evaluate(index: Index, documents: list[Document], queries: Path, qrels: Path) -> float:
     """The mean nDCG of the queries that have a relevant document."""
     relevant: dict[str, dict[str, float]] = defaultdict(dict)
-    for query, document, relevance in read_table(qrels, "query_id", "doc_id", "relevance"):
+    row = r"([^\t]+)\t([^\t]+)\t(-?\d+(?:\.\d*)?)\s*"
+    for query, document, relevance in read_table(qrels, "query_id, doc_id and a number", row):
         if float(relevance) > 0:
             relevant[query][document] = float(relevance)
-    judged = {id_: text for id_, text in read_table(queries, "query_id", "text") if id_ in relevant}
+    texts = read_table(queries, "query_id and text", r"([^\t]+)\t(.*)")
+    judged = {query: text for query, text in texts if query in relevant}
     if not judged:
         raise ValueError(f"no query of {queries} has a relevant document in {qrels}")
     total = 0.0
@@ -156,14 +172,16 @@ def main() -> None:
     parser.add_argument("--queries", type=Path, help="tab-separated query_id, text")
     parser.add_argument("--qrels", type=Path, help="tab-separated query_id, doc_id, relevance")
     args = parser.parse_args()
-    if (args.queries is None) != (args.qrels is None) or (args.query is None and not args.queries):
-        parser.error("give a query, or both --queries and --qrels")
+    if args.query is None and not args.queries:
+        parser.error("give a query, or --corpus, --queries and --qrels")
+    if (args.queries or args.qrels) and not (args.corpus and args.queries and args.qrels):
+        parser.error("scoring needs all of --corpus, --queries and --qrels")
     try:
-        documents = list(read_corpus(args.corpus) if args.corpus else standard_library())
+        documents = read_corpus(args.corpus) if args.corpus else list(standard_library())
         index = Index(documents)
         if args.queries:
             print(f"nDCG@{TOP} {evaluate(index, documents, args.queries, args.qrels):.4f}")
-    except (OSError, EOFError, ValueError) as error:
+    except ValueError as error:
         sys.exit(f"error: {error}")
     if args.query is not None:
         (hits,) = index.search([args.query])

@@ -9,6 +9,7 @@ from graphrt.core.dtypes import DTypeLike
 from graphrt.core.places import PlaceLike, as_place
 from graphrt.ops.elementwise import cast
 from graphrt.ops.operands import as_tensor
+from graphrt.sparse.formats import with_dtype
 from graphrt.sparse.handles import SparseTensor
 from graphrt.sparse.scipy_io import from_scipy, is_scipy
 from graphrt.tensor import Tensor, wrap
@@ -29,9 +30,9 @@ def to_tensor(
     as_place("to_tensor", place)
     wanted = None if dtype is None else dtypes.as_dtype("to_tensor", dtype)
     if is_scipy(data):
-        tensor = from_scipy(data, wanted)
+        tensor = from_scipy("to_tensor: data", data, wanted)
     elif isinstance(data, SparseTensor):
-        tensor = data._with_values(to_tensor(data._values, wanted))
+        tensor = with_dtype(data._with_values(to_tensor(data._values)), wanted)
     elif isinstance(data, Tensor) and data.name is not None:  # symbolic: there is nothing to copy
         tensor = cast(data, data.dtype if wanted is None else wanted)
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -64,7 +63,10 @@ class Tensor:
     @property
     def name(self) -> str | None:
         """What a symbolic tensor is called in feeds, fetches and `str(program)`."""
-        return self._feed_name or (self._data.name if isinstance(self._data, Value) else None)
+        return self._data.name if isinstance(self._data, Value) else self._feed_name
+
+    def dim(self) -> int:
+        return self.ndim
 
     def cpu(self) -> Tensor:
         return self._handle()
@@ -96,7 +98,7 @@ class Tensor:
     def _handle(self) -> Self:
         """Another tensor on the same data, which `+=` on this one leaves alone."""
         handle = object.__new__(type(self))
-        vars(handle).update(vars(self))
+        vars(handle).update(vars(self), _feed_name=None)
         return handle
 
     def _array(self, use: str) -> Array:
@@ -121,6 +123,10 @@ class Tensor:
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
         return np.array(read_only(self._array("asarray")), dtype, copy=copy)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        """NumPy's functions see arrays. They would otherwise call methods of the same name."""
+        return function(*_as_arrays(args), **dict(zip(kwargs, _as_arrays([*kwargs.values()]))))
 
     def __dlpack__(self, **options: Any) -> Any:
         array = self._array("__dlpack__")
@@ -149,7 +155,7 @@ class Tensor:
         return complex(self._only("complex"))
 
     def __index__(self) -> int:
-        if self.dtype not in dtypes.INTEGERS or math.prod(self.shape) != 1:
+        if self.dtype not in dtypes.INTEGERS or self.size != 1:
             raise TypeError(f"only a tensor of one integer is an index; got {self._type}")
         return operator.index(self._only("index"))
 
@@ -176,6 +182,12 @@ def wrap(data: Array | Value) -> Tensor:
     tensor = Tensor()
     tensor._data = data
     return tensor
+
+
+def _as_arrays(item: Any) -> Any:
+    if isinstance(item, list | tuple):
+        return (list if isinstance(item, list) else tuple)(map(_as_arrays, item))
+    return np.asarray(item) if isinstance(item, Tensor) else item
 
 
 def read_only(array: Array) -> Array:

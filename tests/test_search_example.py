@@ -52,7 +52,16 @@ def test_ndcg_of_files_saved_on_windows(search, corpus, tmp_path):
     assert printed == f"nDCG@10 {1 / math.log2(3) / 2:.4f}\n"
 
 
-def test_a_bad_line_is_named(search, tmp_path):
-    (tmp_path / "corpus.jsonl").write_text(json.dumps(CORPUS[0]) + "\n[1]\n")
-    with pytest.raises(SystemExit, match=r"corpus.jsonl:2: expected a JSON object"):
+@pytest.mark.parametrize(
+    ("second", "match"), [([1], "expected a JSON object"), (CORPUS[0], "the _id 'a' is used twice")]
+)
+def test_a_bad_line_is_named(search, tmp_path, second, match):
+    (tmp_path / "corpus.jsonl").write_text(f"{json.dumps(CORPUS[0])}\n{json.dumps(second)}")
+    with pytest.raises(SystemExit, match=f"corpus.jsonl:2: {match}"):
         search("cats", "--corpus", tmp_path / "corpus.jsonl")
+
+
+def test_a_damaged_file_is_named(search, corpus):
+    corpus.write_bytes(corpus.read_bytes()[:-20])
+    with pytest.raises(SystemExit, match=r"cannot read .*corpus"):
+        search("cats", "--corpus", corpus)

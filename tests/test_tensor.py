@@ -21,6 +21,8 @@ from graphrt.core.dtypes import NUMERIC
         (np.float64(1), "float64"),
         (np.arange(3, dtype=">i2"), "int16"),
         ([np.zeros(2), np.ones(2)], "float64"),
+        (np.array([1, 2], object), "int64"),
+        ([0.5, 2**70], "float32"),
         ("dé", gr.string),
         (np.array(["a", "bc"], ">U2"), gr.string),
         (np.array(["a", "b\0"], object), gr.string),
@@ -97,9 +99,9 @@ def test_an_update_changes_one_tensor_only():
     x += 1
     assert same.tolist() == [2, 3]
     assert all(other.tolist() == [1, 2] for other in others)
-    with pytest.raises(TypeError, match="cannot turn int64"):
+    with pytest.raises(TypeError, match="/=: cannot turn int64"):
         x /= 2
-    with pytest.raises(ValueError, match=r"into int64\[1, 2\]"):
+    with pytest.raises(ValueError, match=r"into \[1, 2\]"):
         x += [[1, 1]]
 
 
@@ -122,6 +124,11 @@ def test_one_element_converts_to_python():
     )
     with pytest.raises(ValueError, match="must have one element"):
         bool(gr.to_tensor([1, 2]))
+
+
+def test_numpys_functions_take_tensors():
+    x = gr.to_tensor([[3, 1]])
+    assert (np.sum(x), np.mean(a=x), np.concatenate([x, x]).shape) == (4, 2, (2, 2))
 
 
 def test_a_gpu_is_refused_clearly():

@@ -34,6 +34,7 @@ class Plan:
         self.feeds = [node for node in self.nodes if isinstance(node, Feed)]
         self._globals: dict[str, Any] = {"copy": memory.copy}
         self._calls: dict[int, Call] = {}  # by line number
+        self._checked_late: set[Value] = set()
         self.source = "\n    ".join(self._write(kept))
         exec(compile(self.source, "<graphrt plan>", "exec"), self._globals)
         self._function = self._globals["run"]
@@ -67,7 +68,10 @@ class Plan:
     def _call(self, call: Call) -> str:
         name = f"{re.sub('[^a-zA-Z0-9]', '_', call.op.name)}_{call.position}"
         types = [value.type for value in call.inputs]
-        if any(dims.symbols_in((call.attrs, *(type_.shape for type_ in types)))):
+        is_symbolic = any(dims.symbols_in((call.attrs, *(type_.shape for type_ in types))))
+        if is_symbolic or not self._checked_late.isdisjoint(call.inputs):
+            # A kernel is prepared ahead only for types that no run can change: it trusts them.
+            self._checked_late.update(call.outputs)
             self._globals[name] = call.op.run
             return f"{name}({self._expression(call.inputs)}, {self._expression(call.attrs)})"
         self._globals[name] = call.op.prepare(types, call.attrs)

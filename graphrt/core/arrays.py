@@ -22,7 +22,7 @@ def as_array(what: str, data: Any, dtype: DType | None = None, *, exact: bool = 
     leaf = _first_leaf(what, data)
     is_python = isinstance(leaf, int | float | complex | str | list | tuple | range)
     is_python &= not isinstance(data, np.generic)
-    found = _read(what, data, leaf)
+    found = _read(what, data, leaf, dtype)
     if dtype is None:
         default = dtypes.DEFAULTS.get(found.dtype.kind) if is_python else None
         dtype = default or dtypes.supported(found.dtype)
@@ -44,7 +44,7 @@ def as_array(what: str, data: Any, dtype: DType | None = None, *, exact: bool = 
 def convert(array: Array, dtype: DType) -> Array:
     """`array` in C order and `dtype`. A real dtype takes the real part, and overflow is silent."""
     if array.dtype.kind == "c" and dtype.kind not in "cb":
-        array = array.real
+        array = array.real.copy()
     if array.dtype.kind == "U":  # NumPy cannot read these as strings in a foreign byte order
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
     return quiet().run(np.asarray, array, dtype, "C")
@@ -58,13 +58,13 @@ def _first_leaf(what: str, data: Any) -> Any:
     raise ValueError(f"{what} must have at most {MAX_RANK} dims; its lists are nested deeper")
 
 
-def _read(what: str, data: Any, leaf: Any) -> Array:
+def _read(what: str, data: Any, leaf: Any, dtype: DType | None) -> Array:
     """`data` as numbers or strings, in the dtype that NumPy finds for it."""
     try:
         if not isinstance(leaf, str):
             found = np.asarray(data)
             if found.dtype.kind != "O" or not (found.size and isinstance(found.flat[0], str)):
-                return _numbers_checked(what, found, data, leaf)
+                return _numbers_checked(what, found, data, leaf, dtype)
         return np.array(data, np.dtypes.StringDType(coerce=False))
     except OverflowError:
         raise ValueError(f"{what} holds an integer that does not fit in int64") from None
@@ -74,17 +74,24 @@ def _read(what: str, data: Any, leaf: Any) -> Array:
         ) from None
 
 
-def _numbers_checked(what: str, found: Array, data: Any, leaf: Any) -> Array:
+def _numbers_checked(what: str, found: Array, data: Any, leaf: Any, dtype: DType | None) -> Array:
     kind = found.dtype.kind
-    is_wide = type(leaf) is int and (kind in "uO" or (kind == "f" and found.max() >= 2**63))
-    if is_wide and all(type(item) is int for item in np.array(data, object).flat):
-        raise OverflowError
     if kind == "U" and isinstance(leaf, int | float | complex):
         raise ValueError("it mixes them")
-    if kind not in "biufcUT":
-        odd = (item for item in found.flat if not isinstance(item, int | float | complex))
-        got = type(next(odd, data)).__name__ if kind == "O" else found.dtype
-        raise TypeError(f"{what} must hold numbers or strings; got {got}")
+    if kind not in "biufcUTO":
+        raise TypeError(f"{what} must hold numbers or strings; got {found.dtype}")
+    # NumPy reads integers past int64 as unsigned, as floats or as objects.
+    if kind == "O" or (type(leaf) is int and kind in "uf" and found.max() >= 2**63):
+        items = np.array(data, object)
+        for item in items.flat:
+            if not isinstance(item, int | float | complex):
+                raise TypeError(f"{what} must hold numbers or strings; got {type(item).__name__}")
+        if any(isinstance(item, complex) for item in items.flat):
+            return items.astype(complex)
+        is_float = dtype is not None and dtype.kind in "fc"
+        return items.astype(
+            float if is_float or any(isinstance(x, float) for x in items.flat) else int
+        )
     return found
 
 

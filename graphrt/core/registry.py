@@ -83,7 +83,7 @@ class Op:
 
     def load(self, device: str) -> Kernel:
         """The kernel for `device`, imported now if this is its first use."""
-        if device not in self.kernels and self.package:
+        if self.package:  # even if it is registered: another thread may be halfway through
             with LOADING:
                 importlib.import_module(f"{self.package}.{device}")
         if device not in self.kernels:

@@ -5,6 +5,7 @@ from graphrt.core import dtypes
 from graphrt.core.dims import Dims
 from graphrt.core.dtypes import Array, DTypeLike
 from graphrt.core.registry import register_op
+from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.ops.elementwise import cast
@@ -40,12 +41,16 @@ def ones(shape: SizesLike, dtype: DTypeLike | None = None) -> Tensor:
 
 
 def _fill(op: str, shape: SizesLike, value: TensorLike, dtype: DTypeLike | None) -> Tensor:
-    if dtype is None and isinstance(value, int | float) and not isinstance(value, bool):
+    if (
+        dtype is None
+        and isinstance(value, int | float | UnknownSize)
+        and not isinstance(value, bool)
+    ):
         dtype = dtypes.float32
     wanted = None if dtype is None else dtypes.as_dtype(op, dtype)
     value = as_scalar(op, "fill_value", as_tensor(op, "fill_value", value, wanted))
     value = value if wanted is None else cast(value, wanted)
-    sizes = as_sizes(op, "shape", shape)
+    sizes = as_sizes(op, "shape", [shape] if isinstance(shape, int | UnknownSize) else shape)
     check_sizes(op, "shape", sizes)
     return apply(FULL, (value,), sizes)
 

@@ -11,6 +11,7 @@ from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import DType, DTypeLike, name_of
 from graphrt.core.quiet import quiet
 from graphrt.core.registry import Launch, register_op
+from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.ops.operands import TensorLike, as_tensor
@@ -140,30 +141,45 @@ def _reflected(function: Binary) -> Callable[[Tensor, TensorLike], Tensor]:
     return lambda y, x: function(x, y)
 
 
-def _in_place(function: Binary) -> Callable[[Tensor, TensorLike], Tensor]:
+def _in_place(symbol: str, function: Binary) -> Callable[[Tensor, TensorLike], Tensor]:
     def update(x: Tensor, y: TensorLike) -> Tensor:
         result = function(x, y)
         before, after = x._type, result._type
         if dtypes.promote_weak(before.dtype, after.dtype) != before.dtype:
-            raise TypeError(f"an in-place update cannot turn {before} into {after}")
-        if before.ndim != after.ndim or any(map(dims.differ, before.shape, after.shape)):
-            raise ValueError(f"an in-place update cannot turn {before} into {after}")
+            raise TypeError(f"{symbol}=: cannot turn {before} into {after}")
+        if before.shape != after.shape:
+            result = apply(SAME_SHAPE, (result,), before.shape, symbol)
         x._data = cast(result, before.dtype)._data
         return x
 
     return update
 
 
+@register_op("same_shape", aliases=True)
+def SAME_SHAPE(x: TensorType, shape: Dims, symbol: str) -> TensorType:
+    if x.ndim != len(shape) or any(map(dims.differ, x.shape, shape)):
+        raise ValueError(f"{symbol}=: cannot turn the shape {list(shape)} into {list(x.shape)}")
+    return TensorType(shape, x.dtype)
+
+
+SAME_SHAPE.kernel("cpu")(lambda x, *_: x)
+
+
 def _or_identity(function: Binary) -> Callable[[Tensor, Any], Any]:
     """`==` or `!=`, which must also answer for `None` and whatever else shares a list with it."""
-    comparable = (Tensor, np.ndarray, np.generic, int, float, complex, str, list, tuple)
+    comparable = Tensor, UnknownSize, np.ndarray, np.generic, int, float, complex, str, list, tuple
     return lambda x, y: function(x, y) if isinstance(y, comparable) else NotImplemented
 
 
-for _name, _function in {"add": add, "sub": subtract, "mul": multiply, "truediv": divide}.items():
+for _name, _symbol, _function in [
+    ("add", "+", add),
+    ("sub", "-", subtract),
+    ("mul", "*", multiply),
+    ("truediv", "/", divide),
+]:
     setattr(Tensor, f"__{_name}__", _function)
     setattr(Tensor, f"__r{_name}__", _reflected(_function))
-    setattr(Tensor, f"__i{_name}__", _in_place(_function))
+    setattr(Tensor, f"__i{_name}__", _in_place(_symbol, _function))
 method_of(Tensor, __eq__=_or_identity(equal), __ne__=_or_identity(not_equal))
 method_of(Tensor, __lt__=less_than, __le__=less_equal, __gt__=greater_than, __ge__=greater_equal)
 method_of(Tensor, __neg__=neg, __abs__=abs, astype=cast)

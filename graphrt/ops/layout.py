@@ -10,18 +10,19 @@ from graphrt.core.dtypes import Array
 from graphrt.core.registry import Launch, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
-from graphrt.ops.operands import SizesLike, TensorLike, as_sizes, as_tensor, check_sizes
+from graphrt.ops.operands import SizeLike, SizesLike, TensorLike, as_sizes, as_tensor, check_sizes
 from graphrt.tensor import Tensor, method
 
 
 @method
-def reshape(x: TensorLike, shape: SizesLike) -> Tensor:
+def reshape(x: TensorLike, shape: SizesLike, *more: SizeLike) -> Tensor:
     """`x` in another shape, in which one -1 takes what is left and a 0 keeps that dim of `x`.
 
     >>> gr.reshape(gr.to_tensor([1, 2, 3, 4]), [-1, 2]).shape
     [2, 2]
     """
     x = x if type(x) is Tensor else as_tensor("reshape", "x", x)
+    shape = (shape, *more) if more or type(shape) is int else shape
     return apply(RESHAPE, (x,), as_sizes("reshape", "shape", shape))
 
 
@@ -40,13 +41,19 @@ def transpose(x: TensorLike, perm: Sequence[int]) -> Tensor:
 
 def resolve_shape(op: str, old: Dims, new: Dims, *, zero_keeps: bool = True) -> Dims:
     """`new` with its -1 worked out, and each 0 taken from `old` unless only a real 0 fits."""
-    if any(symbol.source and symbol.source.is_element for symbol in dims.symbols_in(new)):
-        # Each unknown entry may be -1 or 0, so it says nothing of the result.
-        return tuple(size if isinstance(size, int) and size > 0 else dims.fresh() for size in new)
     if new.count(-1) > 1 or any(dims.exceeds(-1, size) for size in new):
         raise ValueError(f"{op}: shape must hold sizes and at most one -1; got {list(new)}")
     total = dims.product(old)
     kept = tuple(old[i] if size == 0 and i < len(old) else size for i, size in enumerate(new))
+    if not dims.known(old + new):
+        # An unknown entry may turn out to be -1 or 0, and a 0 may turn out to be meant as one.
+        zeros_hold = -1 in new or dims.product(kept) == total
+        is_sure = [
+            (zeros_hold or size != 0) if isinstance(size, int) else (size,) == old[i : i + 1]
+            for i, size in enumerate(new)
+        ]
+        if not all(is_sure):
+            return tuple(n if sure and n != -1 else dims.fresh() for n, sure in zip(kept, is_sure))
     for shape in (kept, new) if zero_keeps else (new,):
         rest = dims.product(size for size in shape if size != -1)
         missing = _quotient(total, rest) if -1 in shape else None if dims.differ(rest, total) else 1

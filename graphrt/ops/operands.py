@@ -28,8 +28,10 @@ def as_tensor(
             raise TypeError(f"{op}: {name} must be dense; got a sparse tensor (see to_dense)")
         return data
     if _holds_unknown_size(data):
-        sizes = as_size(op, name, data) if isinstance(data, int) else as_sizes(op, name, data)
-        return apply(SIZES, (), sizes, dtypes.int64 if dtype is None else dtype)
+        sizes = (
+            as_sizes(op, name, data) if isinstance(data, list | tuple) else as_size(op, name, data)
+        )
+        return apply(SIZES, (), sizes, dtypes.int64 if dtype is None else dtype, op)
     array = arrays.as_array(f"{op}: {name}", data, dtype, exact=exact)
     return wrap(array if isinstance(data, list | tuple | int | float) else memory.copy(array))
 
@@ -119,10 +121,10 @@ def _scalar(x: Array, op: str, name: str) -> Array:
 
 
 @register_op("sizes")
-def SIZES(sizes: Dim | Dims, dtype: DType) -> TensorType:
+def SIZES(sizes: Dim | Dims, dtype: DType, op: str) -> TensorType:
     return TensorType((len(sizes),) if isinstance(sizes, tuple) else (), dtype)
 
 
 @SIZES.kernel("cpu")
-def _sizes(sizes: int | tuple[int, ...], dtype: DType) -> Array:
-    return arrays.as_array("a shape", sizes, dtype)
+def _sizes(sizes: int | tuple[int, ...], dtype: DType, op: str) -> Array:
+    return arrays.as_array(f"{op}: a size", sizes, dtype)

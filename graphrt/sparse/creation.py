@@ -14,6 +14,7 @@ from graphrt.core.places import PlaceLike, as_place
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
+from graphrt.ops.creation import FULL, zeros
 from graphrt.ops.elementwise import cast
 from graphrt.ops.operands import (
     SizesLike,
@@ -50,11 +51,15 @@ def sparse_coo_tensor(
     [[0, 5], [3, 0]]
     """
     as_place(_COO, place)
+    is_blank = isinstance(values, list | tuple) and not values  # says nothing of dense dims
     indices, values = _as_component(_COO, "indices", indices), _as_values(_COO, values, dtype)
     if shape is None:
         sizes = as_sizes(_COO, "shape", apply(EXTENT, (indices,))) + values._type.shape[1:]
     else:
         sizes = as_sizes(_COO, "shape", shape)
+    if is_blank and indices.ndim == 2 and dims.known(indices._type.shape[:1]):
+        check_sizes(_COO, "shape", sizes)
+        values = apply(FULL, (zeros([], values.dtype),), (0, *sizes[len(indices) :]))
     indices, values = apply(CHECK_COO, (indices, values), sizes)
     result = Coo(indices, values, sizes, coalesced=False)
     result.stop_gradient = stop_gradient
@@ -137,7 +142,7 @@ def CHECK_COO(indices: TensorType, values: TensorType, shape: Dims) -> tuple[Ten
 def _check_coo(indices: Array, values: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     sparse_dim, nnz = indices.shape
     expected = (nnz, *shape[sparse_dim:])
-    if values.shape != expected and (nnz or values.shape != (0,)):
+    if values.shape != expected:
         raise ValueError(
             f"{_COO}: values must have the shape {list(expected)}, for indices of shape "
             f"{list(indices.shape)} in a tensor of shape {list(shape)}; got {list(values.shape)}"
@@ -149,7 +154,7 @@ def _check_coo(indices: Array, values: Array, shape: tuple[int, ...]) -> tuple[A
                 f"{_COO}: entry {entry} is at {indices[:, entry].tolist()}, "
                 f"outside the shape {list(shape)}"
             )
-    return indices, values.reshape(expected)
+    return indices, values
 
 
 def _first_outside(coordinates: Array, size: int) -> int | None:

@@ -10,10 +10,8 @@ import numpy as np
 from graphrt.core.dims import Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import register_op
-from graphrt.core.shape import public
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, mode
-from graphrt.ops.operands import SIZES
 from graphrt.tensor import Tensor, method, read_only, wrap
 
 
@@ -142,8 +140,8 @@ def values(x: Tensor) -> Tensor:
 @method
 def nnz(x: Tensor) -> Any:
     """How many entries are stored, duplicates and zeros included; in static mode, a tensor."""
-    count = expect("nnz", x, SparseTensor)._values._data.shape[0]
-    return public(count) if mode.block is None else apply(SIZES, (), count, np.dtype(np.int64))
+    values = expect("nnz", x, SparseTensor)._values
+    return len(values) if mode.block is None else apply(NNZ, (values,))
 
 
 @method
@@ -156,6 +154,14 @@ def _nnz(x: Tensor) -> Any:
 def is_coalesced(x: Tensor) -> bool:
     """Whether a COO tensor is known to be in row-major order and free of duplicates."""
     return expect("is_coalesced", x, Coo)._coalesced
+
+
+@register_op("sparse.nnz")
+def NNZ(values: TensorType) -> TensorType:
+    return TensorType((), np.dtype(np.int64))
+
+
+NNZ.kernel("cpu")(lambda values: np.array(len(values), np.int64))
 
 
 @register_op("sparse.batch_crows")

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from graphrt.core import dtypes
+from graphrt.core.arrays import as_array
 from graphrt.core.dtypes import DType
 from graphrt.dispatch import mode_set
 from graphrt.sparse.creation import sparse_coo_tensor, sparse_csr_tensor
-from graphrt.sparse.formats import to_sparse_coo
+from graphrt.sparse.formats import to_sparse_coo, with_dtype
 from graphrt.sparse.handles import Csr, SparseTensor, expect
 from graphrt.tensor import Tensor, method
 
@@ -19,15 +20,19 @@ def is_scipy(data: Any) -> bool:
     return module is not None and module.issparse(data)
 
 
-def from_scipy(matrix: Any, dtype: DType | None = None) -> Tensor:
-    """A checked copy: CSR for a CSR matrix, and otherwise COO."""
+def from_scipy(what: str, matrix: Any, dtype: DType | None = None) -> Tensor:
+    """A checked copy: CSR for a CSR matrix, and otherwise COO. Errors name `what`."""
+    is_csr = matrix.format == "csr" and matrix.ndim == 2
+    matrix = matrix if is_csr else matrix.tocoo()
+    used = slice(matrix.nnz)  # SciPy allows spare room at the end
+    own = dtypes.supported(matrix.dtype)
+    values = as_array(what, matrix.data[used], dtype if own is None else own)
     with mode_set(block=None):
-        if matrix.format == "csr" and matrix.ndim == 2:
-            used = slice(matrix.nnz)  # SciPy allows spare room at the end
-            parts = matrix.indptr, matrix.indices[used], matrix.data[used]
-            return sparse_csr_tensor(*parts, matrix.shape, dtype)
-        matrix = matrix.tocoo()
-        return sparse_coo_tensor(np.stack(matrix.coords), matrix.data, matrix.shape, dtype)
+        if is_csr:
+            tensor = sparse_csr_tensor(matrix.indptr, matrix.indices[used], values, matrix.shape)
+        else:
+            tensor = sparse_coo_tensor(np.stack(matrix.coords), values, matrix.shape)
+        return with_dtype(tensor, dtype)
 
 
 @method

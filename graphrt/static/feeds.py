@@ -95,7 +95,7 @@ def _read_dense(node: Feed, item: Any) -> Array:
 
 
 def _read_sparse(node: Feed, item: Any) -> SparseTensor:
-    tensor = from_scipy(item) if is_scipy(item) else item
+    tensor = from_scipy(f"{_OP}: the feed of {node.name!r}", item) if is_scipy(item) else item
     if not isinstance(tensor, SparseTensor):
         raise TypeError(
             f"{_OP}: {_declaration(node)}, needs a graphrt or SciPy sparse matrix; "

@@ -62,3 +62,20 @@ def test_an_error_in_a_task_reaches_the_caller_and_spares_the_pool():
 def test_the_thread_count_must_be_positive():
     with pytest.raises(ValueError, match=r"n must be in \[1, "):
         gr.set_num_threads(0)
+
+
+def test_a_first_call_imports_nothing_where_a_fork_would_not_wait():
+    code = """
+        import sys, graphrt as gr
+        from graphrt.core.loading import LOADING
+
+        class Witness:
+            def find_spec(self, name, *_):
+                if not LOADING._is_owned():
+                    print(name)
+
+        sys.meta_path.insert(0, Witness())
+        x = gr.to_tensor([[1.0, 0], [2, 3]])
+        gr.topk(x, 1), gr.sort(["b", "a"]), x.to_sparse_coo(2) @ x.to_sparse_csr() @ x
+    """
+    assert finish(python(code)) == ""

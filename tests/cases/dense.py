@@ -41,6 +41,8 @@ def _elementwise():
     yield Case("abs of complex", abs, [[3 + 4j]], f32([5]))
     yield Case("cast of complex", lambda x: gr.cast(x, "float64"), [[3 + 4j]], f64([3]))
     yield Case("strings compare", lambda x: (x == "b", x < "b"), [["a", "b"]], ([0, 1], [1, 0]))
+    yield Case("strings differ after a NUL", gr.equal, [["a\0b"], ["a\0c"]], [False])
+    yield Case("+= of unknown sizes", lambda x, y: operator.iadd(x + 0, y), [[1, 2], [1]], [2, 3])
     yield Case("an array on the left", lambda x: f32([1, 2]) - x, [[1.0]], f32([0, 1]))
     yield Case("an empty broadcast", gr.add, [np.zeros((0, 1)), np.zeros(3)], np.zeros((0, 3)))
 
@@ -98,6 +100,9 @@ def _shapes():
     )
     yield Case("reshape to a fed size", lambda x, n: x.reshape([n, 2]), [x, -1], x.reshape(6, 2))
     yield Case("reshape empty", lambda x: x.reshape(x.shape[::-1]), [x[:, :0]], x[:, :0].T)
+    nothing = np.zeros((3, 0))
+    yield Case("a size of 0 keeps a dim", lambda x: x.reshape(x.shape[1], -1), [nothing], nothing)
+    yield Case("a 0 that must be real", lambda x: gr.sort(x.reshape([3, 0])), [nothing.T], nothing)
     yield Case("transpose", lambda x: x.transpose([-1, 0]), [x], x.T)
     yield Case("full", lambda x: gr.full([x.shape[0] + 1], 2), [x], f32([2] * 4))
     yield Case("full of a tensor", lambda v: gr.full([2], v), [[7]], np.int64([7, 7]))
@@ -126,6 +131,7 @@ def _errors():
         ("bool subtraction", lambda x: x - x, [[True]], TypeError, "must not be bool"),
         ("complex order", lambda x: x < x, [[1j]], TypeError, "must not be complex64"),
         ("a cast of strings", lambda x: x.astype("int64"), [["1"]], TypeError, "cannot convert"),
+        ("a growing +=", operator.iadd, [x[:1], x], ValueError, r"\+=: cannot turn the shape"),
         ("an axis twice", lambda x: x.sum([0, -2]), [x], ValueError, "an axis twice"),
         ("another size", lambda x: x.reshape([4, -1]), [x], ValueError, r"\[2, 3\] into \[4, -1\]"),
         ("two -1", lambda x: x.reshape([-1, -1]), [x], ValueError, "at most one -1"),

@@ -72,6 +72,7 @@ def _orders():
     yield from _ordered("uint8 is unsigned", np.array([200, 3, 255], np.uint8), [1, 0, 2], False)
     yield from _ordered("bools", np.array([True, False, True]), [0, 2, 1], True)
     words = [["b", "", "dé"], ["b", "a", "d"]]
+    yield Case("sort past a NUL", gr.sort, [["a\0b", "a\0a"]], ["a\0a", "a\0b"])
     yield Case("sort strings", gr.sort, [words], [["", "b", "dé"], ["a", "b", "d"]])
     yield Case("argsort strings", lambda x: gr.argsort(x, 0, True), [words], [[0, 1, 0], [1, 0, 1]])
     yield Case("topk strings", lambda x: gr.topk(x, 1), [words], ([["dé"], ["d"]], [[2], [2]]))

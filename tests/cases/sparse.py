@@ -92,6 +92,18 @@ def _duplicates():
         [np.int32([[3, 3]])],
         np.int32([[3]]),
     )
+    for values, dtype, total in (
+        ([True, True], "float32", 1),
+        ([1, -1], "bool", 0),
+        ([0.5, 0.5], "int32", 1),
+    ):
+        x = coo([[0, 0]], values)
+        yield Case(
+            f"duplicates add before a cast to {dtype}",
+            partial(gr.to_tensor, dtype=dtype),
+            [x],
+            [total],
+        )
     trues = coo([[0] * 256], [True] * 256)
     yield Case(
         "bool duplicates are or", lambda x: (x, x.coalesce()), [trues], (np.array([True]),) * 2
@@ -224,6 +236,8 @@ def _errors():
         ("too few cols", matrix, [[0, 1, 1], [0], [1, 1]], ValueError, "of one length"),
         ("a 1-d CSR", lambda x: x.to_sparse_csr(), [[1]], ValueError, "must have 2 or 3 dims"),
         ("fewer sparse dims", lambda x: x.to_sparse_coo(1), [x], ValueError, "at least 2"),
+        ("nnz of bad parts", lambda i, v: nnz(coo(i, v, [2])), [[[9]], [1]], IndexError, "entry 0"),
+        ("flat hybrid values", square, [np.zeros((1, 0), int), []], ValueError, "values must have"),
         ("a dense op", gr.sort, [x], TypeError, "sort: x must be dense"),
         ("arithmetic", lambda x: x * 2, [x], TypeError, "multiply: x must be dense"),
         (

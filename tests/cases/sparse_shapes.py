@@ -110,6 +110,18 @@ def _tensors():
         [x.to_sparse_csr()],
         [0, 9],
     )
+    yield Case(
+        "reshape widens for a fed size",
+        lambda n: gr.sort(reshape(wide, [n]).indices()),
+        [-1],
+        [[70000**2 - 2]],
+    )
+    yield Case(
+        "blank coordinates",
+        lambda: (gr.sparse_reshape([], [2, 3], [6])[0], gr.sparse_to_dense([], [1, 1], [])),
+        [],
+        (np.zeros((0, 1), int), [[0]]),
+    )
     error = Raises(ValueError, "then the dense dims")
     yield Case(
         "reshape refuses new dense dims", lambda x: reshape(x, [8, 3]), [x.to_sparse_coo(1)], error

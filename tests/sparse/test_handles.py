@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -105,3 +106,14 @@ def test_sparse_tensors_pickle_and_print():
     x = pickle.loads(pickle.dumps(coo([[1, 1]], [2, 3]).coalesce()))
     assert x.is_coalesced() and x.to_dense().tolist() == [0, 5]
     assert "coo int64[2]" in repr(x) and "values=Tensor([5]" in repr(x)
+
+
+def test_a_product_takes_memory_by_its_entries_and_not_its_width():
+    x = gr.ones([2000, 200]).to_sparse_csr()
+    y = csr(np.arange(201) * 50, np.tile(np.arange(50), 200), gr.ones([10_000]), [200, 2**30])
+    assert (x @ y).nnz() == 100_000
+    tracemalloc.start()
+    x @ y
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 << 20

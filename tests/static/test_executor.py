@@ -39,6 +39,13 @@ def test_results_belong_to_the_caller(run):
     assert all(result.flags.writeable for result in first)
 
 
+def test_a_real_part_is_no_view(run):
+    fed = np.complex64([1 + 2j])
+    assert not np.shares_memory(
+        run({"x": fed}, data("x", [1], "complex64").astype("float32"))[0], fed
+    )
+
+
 def test_writing_to_fetched_indices_leaves_a_fetched_sparse_tensor_alone(run):
     x = data("x", [None]).to_sparse_coo(1)
     for order in 1, -1:

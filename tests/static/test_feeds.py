@@ -69,7 +69,7 @@ def test_placeholders_that_share_a_name_share_the_feed(run):
 def test_an_updated_placeholder_is_still_a_key(run):
     x = data("x", [1])
     x += 1
-    assert run({x: [1]}, x, "x") == [2, 1]
+    assert run({x: [1]}, x, "x", x.name) == [2, 1, 2]
 
 
 @pytest.mark.parametrize("layout", ["coo", "csr"])

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import graphrt as gr
@@ -67,9 +68,12 @@ def test_a_symbolic_tensor_stays_with_its_program():
 
 def test_an_unknown_size_reads_as_minus_one_but_is_never_computed_with(program):
     x = data("x", [None, 3])
-    assert x.shape == [-1, 3] and x.reshape([-1]).reshape([x.shape[0], -1]).shape == [-1, 3]
-    with pytest.raises(TypeError, match="not known until the Program runs"):
-        x.shape[0] // 2
+    assert x.shape == [-1, 3] and x.reshape([x.shape[0], 1, -1]).shape == [-1, 1, 3]
+    n = x.shape[0]
+    assert n < 0 and x.reshape([n * np.int64(3)]).shape == [-1]
+    for use in lambda: n // 2, lambda: 1.0 / n, lambda: min(2, n), lambda: range(n), lambda: not n:
+        with pytest.raises(TypeError, match="not known until the Program runs"):
+            use()
 
 
 @pytest.mark.parametrize(

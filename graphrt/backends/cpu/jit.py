@@ -7,6 +7,7 @@ buffer, and a kernel that meets bad data returns a status.
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy.ma  # noqa: F401  (Numba would import it at a first call, where a fork does not wait)
 from numba.core.registry import CPUDispatcher
 
 from graphrt.backends.cpu.cache import KernelCache

@@ -15,6 +15,8 @@ from graphrt.core.types import TensorType
 
 def prepare(ufunc: Any, out: TensorType, operands: Sequence[TensorType], dtype: DType) -> Launch:
     """A launch that computes `ufunc` of the operands, each read as `dtype`."""
+    if dtype.kind == "T":  # as Python's strings: NumPy's own comparison stops at a NUL
+        return lambda x, y: ufunc(x.astype(object), y.astype(object), out=...)
     uniform = all(x.dtype == dtype for x in operands)
     if uniform and out.shape and out.nbytes < memory.MIN_RECYCLED_BYTES:
         if ufunc.nin == 1:

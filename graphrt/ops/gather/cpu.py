@@ -154,23 +154,28 @@ def _slice_copier(chunk: int, streams: bool) -> Callable[..., bool]:
         start: int,
         stop: int,
     ) -> bool:
+        reach = min(width, MAX_PREFETCHED_BYTES)
+        lead = max(SLICES_AHEAD, ELEMENTS_AHEAD * CACHE_LINE // (reach + CACHE_LINE))
         for row in range(start // picks, -(-stop // picks)):
             first, last = max(start - row * picks, 0), min(stop - row * picks, picks)
             chosen = index[row // outer * picks :]
             for j in range(first, last):
-                ahead = _from_start(chosen[np.uint64(min(j + SLICES_AHEAD, last - 1))], n)
-                for byte in range(0, min(width, MAX_PREFETCHED_BYTES), CACHE_LINE):
-                    simd.prefetch(x, (row * n + np.int64(ahead)) * width + byte)
+                coming = _from_start(chosen[np.uint64(min(j + lead, last - 1))], n)
+                ahead = (row * n + np.int64(coming)) * width
+                simd.prefetch(x, ahead + reach - 1)
+                for byte in range(0, reach if chunk == CACHE_LINE else 1, CACHE_LINE):
+                    simd.prefetch(x, ahead + byte)
                 position = _from_start(chosen[np.uint64(j)], n)
                 if position >= np.uint64(n):
                     return False
                 at, to = (row * n + np.int64(position)) * width, (row * picks + j) * width
-                for byte in range(0, width, chunk):
-                    if streams:
+                if streams:
+                    for byte in range(0, width, chunk):
                         simd.stream(out, to + byte, simd.load(x, at + byte, chunk))
-                    else:
-                        byte = min(byte, width - chunk)
-                        simd.store(out, to + byte, simd.load(x, at + byte, chunk))
+                    continue
+                for byte in range(0, width - chunk if chunk == CACHE_LINE else 1, chunk):
+                    simd.store(out, to + byte, simd.load(x, at + byte, chunk))
+                simd.store(out, to + width - chunk, simd.load(x, at + width - chunk, chunk))
         simd.fence()
         return True
 

@@ -81,12 +81,14 @@ def _by_rank(
     x: TensorType, k: int, zero_is_all: bool, axis: int, largest: bool, dtype: DType
 ) -> Launch:
     """The top-k of strings, as that of their ranks."""
-    attrs = (k, zero_is_all, axis, largest, dtype)
 
     def launch(x: Array) -> tuple[Array, Array]:
-        distinct, ranks = np.unique(x, return_inverse=True)
-        best, positions = TOPK.run([np.asarray(ranks).reshape(x.shape)], attrs)
-        return distinct[best.reshape(-1)].reshape(best.shape), positions
+        # As Python's strings: NumPy's own comparison stops at a NUL.
+        ranks = np.asarray(np.unique(x.astype(object), return_inverse=True)[1]).reshape(x.shape)
+        positions = TOPK.run([ranks], (k, zero_is_all, axis, largest, dtypes.int64))[1]
+        return np.take_along_axis(x, positions, axis) if x.ndim else x.copy(), positions.astype(
+            dtype
+        )
 
     return launch
 

@@ -1,11 +1,14 @@
 """Conversions among the dense, COO and CSR layouts."""
 
+from typing import Any
+
 from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_int
 from graphrt.core.dims import Dims
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
+from graphrt.ops.creation import zeros
 from graphrt.ops.elementwise import cast
 from graphrt.ops.operands import (
     SizesLike,
@@ -92,6 +95,16 @@ def without_duplicates(x: SparseTensor) -> SparseTensor:
     return coalesce(x)
 
 
+def with_dtype(x: Any, dtype: dtypes.DType | None) -> Any:
+    """A sparse tensor in `dtype`. Duplicates are added first if a cast would change their sum."""
+    before = x._values._data.dtype
+    if dtype is None or dtype == before:
+        return x
+    if min(before.itemsize, dtype.itemsize) < 4 or (before.kind in "fc" and dtype.kind == "i"):
+        x = without_duplicates(x)
+    return x._with_values(cast(x._values, dtype))
+
+
 def sparse_to_dense(
     indices: TensorLike, shape: SizesLike, values: TensorLike, default_value: TensorLike = 0
 ) -> Tensor:
@@ -106,11 +119,18 @@ def sparse_to_dense(
     [[-1, 5], [3, -1]]
     """
     op = "sparse_to_dense"
-    indices, values = as_indices(op, "indices", indices), as_tensor(op, "values", values)
+    sizes, values = as_sizes(op, "shape", shape), as_tensor(op, "values", values)
     check_numeric(op, "values", values._type)
+    if isinstance(indices, list | tuple) and not indices:
+        indices = zeros([0, len(sizes)], dtypes.int64)
     default = as_tensor(op, "default_value", default_value, values.dtype, exact=True)
+    if (
+        default.dtype == dtypes.string
+        or dtypes.promote_weak(values.dtype, default.dtype) != values.dtype
+    ):
+        raise TypeError(f"{op}: default_value must fit in {values.dtype}; got {default._type}")
     default = cast(as_scalar(op, "default_value", default), values.dtype)
-    return apply(SCATTER, (indices, values, default), as_sizes(op, "shape", shape))
+    return apply(SCATTER, (as_indices(op, "indices", indices), values, default), sizes)
 
 
 def _check_matrices(shape: Dims) -> None:

@@ -12,8 +12,9 @@ from graphrt.ops.elementwise import cast
 from graphrt.ops.layout import transpose
 from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
 from graphrt.sparse.duplicates import coalesce
-from graphrt.sparse.formats import as_coo, to_sparse_coo, to_sparse_csr, without_duplicates
+from graphrt.sparse.formats import as_coo, to_sparse_coo, to_sparse_csr, with_dtype
 from graphrt.sparse.handles import Coo, Csr, SparseTensor, expect
+from graphrt.sparse.scipy_io import from_scipy, is_scipy
 from graphrt.tensor import Tensor, method_of
 
 _OP = "sparse.matmul"
@@ -29,8 +30,8 @@ def matmul(x: TensorLike, y: TensorLike) -> Tensor:
     >>> (x @ gr.to_tensor([10, 20])).tolist(), (x @ x).to_dense().tolist()
     ([40, 10], [[2, 0], [0, 2]])
     """
-    x = x if isinstance(x, Tensor) else as_tensor(_OP, "x", x)
-    y = y if isinstance(y, Tensor) else as_tensor(_OP, "y", y)
+    x = x if isinstance(x, Tensor) else _converted("x", x)
+    y = y if isinstance(y, Tensor) else _converted("y", y)
     dtype = _checked_dtype(x, y)
     x, y = _operand(x, dtype), _operand(y, dtype)
     if not isinstance(x, SparseTensor):
@@ -61,6 +62,10 @@ def mv(x: Tensor, vec: TensorLike) -> Tensor:
 method_of(SparseTensor, matmul=matmul, __matmul__=matmul, __rmatmul__=lambda y, x: matmul(x, y))
 
 
+def _converted(name: str, data: Any) -> Tensor:
+    return from_scipy(f"{_OP}: {name}", data) if is_scipy(data) else as_tensor(_OP, name, data)
+
+
 def _checked_dtype(x: Tensor, y: Tensor) -> DType:
     if not (isinstance(x, SparseTensor) or isinstance(y, SparseTensor)):
         raise TypeError(f"{_OP}: x or y must be a sparse tensor; got two dense ones")
@@ -84,13 +89,7 @@ def _operand(x: Tensor, dtype: DType) -> Any:
     """`x` in `dtype`, with no dense dims if it is sparse."""
     if not isinstance(x, SparseTensor):
         return x if x._data.dtype == dtype else cast(x, dtype)
-    if x._values._data.ndim > 1:
-        x = to_sparse_coo(x)
-    if x._values._data.dtype == dtype:
-        return x
-    if x.dtype.kind == "b" or x.dtype.itemsize < 4:  # their duplicates would add up differently
-        x = without_duplicates(x)
-    return x._with_values(cast(x._values, dtype))
+    return with_dtype(to_sparse_coo(x) if x._values._data.ndim > 1 else x, dtype)
 
 
 def _sparse_product(x: SparseTensor, y: SparseTensor) -> SparseTensor:

@@ -1,5 +1,6 @@
 """Sparse times sparse on the CPU: Gustavson's method, once to count and once to fill."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from graphrt.core import dtypes
 from graphrt.core.dtypes import Array, DType
 from graphrt.sparse.formats import check_fits
 
-# Each part clears a slot for every column. With more columns than this for each product, and than
-# the minimum, it is cheaper to number the ones that occur.
-MAX_COLUMNS_PER_PRODUCT = 64
+# Each part clears a slot for every column. With more columns than this for each entry read, and
+# than the minimum, it is cheaper to number the ones that occur.
+MAX_COLUMNS_PER_ENTRY = 16
 MIN_RENUMBERED_COLUMNS = 1 << 17
 ENTRIES_AHEAD = 6  # how far prefetching runs ahead in x: enough to cover the latency of memory
 
@@ -31,35 +32,35 @@ def multiply(x: Rows, y: Rows, columns: int, index: DType) -> Rows:
     cuts = threads.ragged_cuts(x.crows, 2 * len(x.cols))
     threads.over_cuts(_count_products, cuts, x.crows, x.cols, y.crows, counts)
     products = int(np.cumsum(counts, out=counts)[-1])
-    if columns > max(MAX_COLUMNS_PER_PRODUCT * products, MIN_RENUMBERED_COLUMNS):
-        return _multiply_renumbered(x, y, index)
+    if columns > max(MAX_COLUMNS_PER_ENTRY * min(products, len(y.cols)), MIN_RENUMBERED_COLUMNS):
+        x, y = _rows_met(x, y) if products < len(y.cols) else (x, y)
+        labels, cols = np.unique(y.cols, return_inverse=True)
+        product = multiply(x, y._replace(cols=cols), len(labels), index)
+        return product._replace(cols=labels[product.cols].astype(index, copy=False))
 
     cuts = threads.ragged_cuts(counts, 4 * products if products > columns else 0)
 
-    def with_slots(kernel: object, dtype: DType, *arrays: Array) -> None:
-        def part(start: int, stop: int) -> None:
-            kernel(memory.full((columns,), -1, dtype), *arrays, start, stop)  # type: ignore[operator]
-
-        threads.over_cuts(part, cuts)
-
     narrow = dtypes.int32 if max(rows, products) <= dtypes.INT32_MAX else dtypes.int64
-    with_slots(_count_columns, narrow, x.crows, x.cols, y.crows, y.cols, counts)
+
+    def with_slots(kernel: Callable[..., None], *arrays: Array) -> None:
+        threads.over_cuts(
+            lambda *span: kernel(memory.full((columns,), -1, narrow), *arrays, *span), cuts
+        )
+
+    with_slots(_count_columns, x.crows, x.cols, y.crows, y.cols, counts)
     nnz = int(np.cumsum(counts, out=counts)[-1])
     check_fits("sparse.matmul", "entries", nnz, index)
     cols, values = memory.empty((nnz,), index), memory.empty((nnz,), x.values.dtype)
-    with_slots(_fill, narrow, *x, *y, counts, cols, values)
+    with_slots(_fill, *x, *y, counts, cols, values)
     return Rows(counts.astype(index, copy=False), cols, values)
 
 
-def _multiply_renumbered(x: Rows, y: Rows, index: DType) -> Rows:
-    """Multiply by a copy of the row of y that each entry of x meets, on just their columns."""
+def _rows_met(x: Rows, y: Rows) -> tuple[Rows, Rows]:
+    """Factors of the same product, with a copy of the row of y that each entry of x meets."""
     starts, lengths = y.crows[x.cols], y.crows[1:][x.cols] - y.crows[x.cols]
     crows = np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
     entries = np.repeat(starts - crows[:-1], lengths) + np.arange(crows[-1])
-    labels, cols = np.unique(y.cols[entries], return_inverse=True)
-    x, y = x._replace(cols=np.arange(len(x.cols))), Rows(crows, cols, y.values[entries])
-    product = multiply(x, y, len(labels), index)
-    return product._replace(cols=labels[product.cols].astype(index, copy=False))
+    return x._replace(cols=np.arange(len(x.cols))), Rows(crows, y.cols[entries], y.values[entries])
 
 
 @helper

@@ -5,6 +5,7 @@ from graphrt.core.dims import Dims
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
+from graphrt.ops.creation import zeros
 from graphrt.ops.layout import resolve_shape
 from graphrt.ops.operands import SizesLike, TensorLike, as_indices, as_sizes, check_indices
 from graphrt.sparse.formats import as_coo, to_sparse_csr
@@ -15,7 +16,7 @@ from graphrt.tensor import Tensor, method_of
 def reshape(x: Tensor, shape: SizesLike) -> Tensor:
     """A sparse tensor in another shape, in which one -1 takes what is left and a 0 keeps a dim.
 
-    The layout stays, and so must the dense dims of a hybrid tensor.
+    The layout stays, and so must the dense dims of a hybrid tensor. The new indices are int64.
 
     >>> x = gr.sparse.sparse_coo_tensor([[1], [2]], [7.0], [2, 3])
     >>> gr.sparse.reshape(x, [3, -1]).indices().tolist()
@@ -23,6 +24,8 @@ def reshape(x: Tensor, shape: SizesLike) -> Tensor:
     """
     coo = as_coo(expect("sparse.reshape", x, SparseTensor))
     wanted = as_sizes("sparse.reshape", "shape", shape)
+    if x is not coo and len(wanted) not in (2, 3):
+        raise ValueError(f"sparse.reshape: a CSR shape must have 2 or 3 dims; got {list(wanted)}")
     indices, found = apply(RESHAPE, (coo._indices,), coo._shape, wanted)
     sizes = found._elements()
     if not dims.known(sizes):
@@ -46,8 +49,11 @@ def sparse_reshape(
     >>> indices.tolist(), shape.tolist()
     ([[2, 1]], [3, 2])
     """
-    named = {"indices": indices, "prev_shape": prev_shape, "new_shape": new_shape}
-    return apply(RELOCATE, [as_indices("sparse_reshape", *item) for item in named.items()])
+    op = "sparse_reshape"
+    old, new = as_indices(op, "prev_shape", prev_shape), as_indices(op, "new_shape", new_shape)
+    if isinstance(indices, list | tuple) and not indices:
+        indices = zeros([0, *old.shape], dtypes.int64)
+    return apply(RELOCATE, (as_indices(op, "indices", indices), old, new))
 
 
 @register_op("sparse.reshape", package=__name__)
@@ -61,9 +67,7 @@ def RESHAPE(indices: TensorType, old: Dims, new: Dims) -> tuple[TensorType, Tens
             f"{op}: shape must be at least one sparse dim and then the dense dims, {list(dense)}; "
             f"got {list(shape)}"
         )
-    is_wide = any(dims.exceeds(size - 1, dtypes.INT32_MAX) for size in shape[:count])
-    moved = TensorType((count, nnz), dtypes.int64 if is_wide else indices.dtype)
-    return moved, TensorType((len(shape),), dtypes.int64)
+    return TensorType((count, nnz), dtypes.int64), TensorType((len(shape),), dtypes.int64)
 
 
 @register_op("sparse_reshape", package=__name__)
