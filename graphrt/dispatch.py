@@ -2,12 +2,14 @@
 
 import sys
 import threading
+import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from numpy import ndarray
 
+from graphrt.backends.cpu import memory
 from graphrt.core.graph import Block, Call, Origin, Value, sources_of
 from graphrt.core.registry import Attrs, Op
 from graphrt.core.types import TensorType
@@ -19,6 +21,7 @@ class Mode(threading.local):
 
     block: Block | None = None  # where ops are recorded; None runs them at once
     scope: tuple[str, ...] = ()
+    origin: Origin | None = None  # in place of the user's line
 
 
 mode = Mode()
@@ -62,6 +65,17 @@ def apply(op: Op, inputs: Sequence[Tensor], *attrs: Hashable) -> Any:
     return tensor
 
 
+def owns_memory(x: Tensor) -> bool:
+    """Whether an op that ran now could overwrite `x` and change no other tensor or array."""
+    if mode.block is not None or type(x._data) is not ndarray:
+        return False
+    return memory.is_own_memory(x._data) and _references(x) == _references(wrap(ndarray(0)))
+
+
+def _references(x: Tensor) -> int:
+    return sys.getrefcount(x._data)
+
+
 def stray(op: str, value: Value) -> ValueError:
     """The error for a symbolic tensor that is used away from its Program."""
     where = "outside its program_guard" if mode.block is None else "in another Program"
@@ -71,14 +85,26 @@ def stray(op: str, value: Value) -> ValueError:
 def _record(block: Block, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any:
     operands = [tensor._data for tensor in inputs]
     for value in (*operands, *sources_of(attrs)):
-        if isinstance(value, Value) and value.node.block is not block:
+        if isinstance(value, Value) and not block.sees(value):
             raise stray(op.name, value)
     types = op.infer(*(tensor._type for tensor in inputs), *attrs)
-    values = tuple(x if isinstance(x, Value) else block.add_constant(x) for x in operands)
-    call = Call(op, values, attrs, _origin())
+    call = Call(
+        op, tuple(value_of(block, tensor) for tensor in inputs), attrs, mode.origin or _origin()
+    )
     if isinstance(types, TensorType):
         return wrap(*block.add_call(call, [types]))
     return tuple(map(wrap, block.add_call(call, types)))
+
+
+def value_of(block: Block, tensor: Tensor) -> Value:
+    """What stands for a dense tensor in `block`: an eager one becomes a constant."""
+    if isinstance(tensor._data, Value):
+        if not block.sees(tensor._data):
+            raise stray("a result", tensor._data)
+        return tensor._data
+    if block.captured is not None:
+        block.captured.append((weakref.ref(tensor), tensor._data))
+    return block.add_constant(tensor._data)
 
 
 def _origin() -> Origin:

@@ -11,12 +11,18 @@ import numpy as np
 from graphrt.backends.cpu import memory
 from graphrt.core import dims, dtypes
 from graphrt.core.dtypes import Array, DType
-from graphrt.core.graph import Value
+from graphrt.core.graph import Value, note_sizes_read
 from graphrt.core.places import CPUPlace, CUDAPlace, Place, as_place
 from graphrt.core.shape import Shape, public
 from graphrt.core.types import TensorType
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+if TYPE_CHECKING:  # the signatures of the operators that ops add
+
+    def _unary(x: Tensor) -> Tensor: ...
+
+    def _binary(x: Tensor, y: Any) -> Tensor: ...
 
 
 class Tensor:
@@ -32,6 +38,14 @@ class Tensor:
     __array_priority__ = 100  # so that `array + tensor` is the tensor's to compute
 
     if TYPE_CHECKING:
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _binary
+        __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _binary
+        __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __lshift__ = __rshift__ = _binary
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __getitem__ = _binary
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _binary  # type: ignore[assignment]
+        __neg__ = __pos__ = __abs__ = __invert__ = _unary
+
+        def __setitem__(self, key: Any, value: Any) -> None: ...
 
         def __getattr__(self, name: str) -> Any: ...
 
@@ -42,6 +56,7 @@ class Tensor:
     @property
     def shape(self) -> Shape:
         """The sizes. One that only the run knows reads as -1, and can be passed on as a size."""
+        note_sizes_read(self._type.shape)
         return Shape(map(public, self._type.shape))
 
     @property
@@ -54,6 +69,7 @@ class Tensor:
 
     @property
     def size(self) -> int:
+        note_sizes_read(self._type.shape)
         return public(dims.product(self._type.shape))
 
     @property
@@ -143,6 +159,11 @@ class Tensor:
         return self._handle()
 
     def __bool__(self) -> bool:
+        if isinstance(self._data, Value):
+            raise TypeError(
+                f"Python cannot branch on {self._data!r}, which has no elements until its Program "
+                "runs; use static.nn.cond or static.nn.while_loop"
+            )
         return bool(self._only("bool"))
 
     def __int__(self) -> int:

@@ -16,8 +16,8 @@ import pytest
 import graphrt as gr
 from graphrt.backends.cpu import threads
 
-# Eager; static with every size declared; with none declared; and with the inputs as constants.
-MODES = ("eager", "fed", "unknown", "constant")
+# Eager; static with every size declared, with none, and on constants; and through to_static.
+MODES = ("eager", "fed", "unknown", "constant", "traced")
 
 
 @dataclass
@@ -67,8 +67,8 @@ def run(mode, function, *inputs):
     """The results of `function` as arrays, in a tuple if it returns one."""
     tensors = [gr.to_tensor(x) for x in inputs]
     before = [_contents(tensor) for tensor in tensors]
-    if mode == "eager":
-        returned = function(*tensors)
+    if mode in ("eager", "traced"):
+        returned = (function if mode == "eager" else gr.jit.to_static(function))(*tensors)
         results = _listed(returned)
     else:
         program, feed, returned = build(mode, function, tensors)

@@ -4,69 +4,82 @@ The source holds only names made here. Arrays, attrs and all of the user's text 
 through its globals.
 """
 
+import functools
 import re
 import traceback
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from graphrt.backends.cpu import memory
-from graphrt.compiler.ownership import shared_results
+from graphrt.compiler.graph import Graph
+from graphrt.compiler.lifetimes import last_uses, shared_results
+from graphrt.compiler.passes import optimize
 from graphrt.core import dims
-from graphrt.core.dims import Dims, Poly, Symbol
+from graphrt.core.dims import Poly, Symbol
 from graphrt.core.dtypes import Array
-from graphrt.core.graph import Call, Constant, Feed, Node, Value, needed_for, sources_of
-
-Result: TypeAlias = Value | Dims  # an array to compute, or a shape to evaluate
-
-
-def values_read(results: Sequence[Result]) -> set[Value]:
-    return {v for r in results for v in ([r] if isinstance(r, Value) else sources_of(r))}
+from graphrt.core.graph import Call, Value, blame
+from graphrt.loops.group import Group
 
 
 class Plan:
-    """The compiled form of what some results need. It serves every size and any thread."""
+    """The compiled form of a graph. It serves every size and any thread.
 
-    def __init__(self, results: Sequence[Result]) -> None:
-        kept = values_read(results)
-        self.results = results
-        self.nodes = needed_for(kept)
-        self.feeds = [node for node in self.nodes if isinstance(node, Feed)]
+    Args:
+        copies: give results that share no memory with anything else.
+    """
+
+    def __init__(self, graph: Graph, *, copies: bool = True) -> None:
+        self.graph = graph
         self._globals: dict[str, Any] = {"copy": memory.copy}
+        self._names: dict[Value, str] = {}
         self._calls: dict[int, Call] = {}  # by line number
-        self._checked_late: set[Value] = set()
-        self.source = "\n    ".join(self._write(kept))
-        exec(compile(self.source, "<graphrt plan>", "exec"), self._globals)
+        self._checked_late: set[Value] = set() if copies else set(graph.parameters)
+        self._source = "\n    ".join(self._write(copies)) + "\n"
+        exec(compile(self._source, "<graphrt plan>", "exec"), self._globals)
         self._function = self._globals["run"]
 
     def run(self, arrays: Sequence[Array]) -> list[Any]:
-        """The results, from an array for each output of each of `self.feeds`."""
+        """The results, from an array for each parameter."""
         try:
             return self._function(*arrays)
         except Exception as error:
-            self._blame(error)
+            for frame, line in traceback.walk_tb(error.__traceback__):
+                if frame.f_globals is self._globals and line in self._calls:
+                    blame(error, self._calls[line].origin)
             raise
 
-    def _write(self, kept: set[Value]) -> list[str]:
-        lines = [f"def run({', '.join(_name(v) for feed in self.feeds for v in feed.outputs)}):"]
-        dying = _last_uses(self.nodes, kept)
-        for node in self.nodes:
-            if isinstance(node, Constant):
-                self._globals[_name(node.outputs[0])] = node.array
-            elif isinstance(node, Call):
-                lines.append(f"{', '.join(map(_name, node.outputs))} = {self._call(node)}")
-                self._calls[len(lines)] = node
-                if dying[node]:  # so that their buffers can be used again
-                    lines.append(f"del {', '.join(map(_name, dying[node]))}")
-        shared = shared_results(self.nodes, self.results)
+    def sources(self) -> list[str]:
+        """The source of this plan, and then of the loops and the bodies that it calls."""
+        found = [self._source]
+        for line, call in self._calls.items():
+            if isinstance(call.op, Group):
+                found.append(f"# fused_{line}:" + call.op.loop.source.removeprefix("#"))
+            for body in (attr for attr in call.attrs if isinstance(attr, Body)):
+                first, *rest = body.plan.sources()
+                found += [f"# a body of {call.op.name}_{line}\n{first}", *rest]
+        return found
+
+    def _write(self, copies: bool) -> list[str]:
+        graph, dying = self.graph, last_uses(self.graph)
+        lines = [f"def run({', '.join(map(self._name, graph.parameters))}):"]
+        self._globals.update((self._name(value), x) for value, x in graph.constants().items())
+        for call in graph.calls():
+            self._calls[len(lines) + 1] = call
+            lines.append(
+                f"{', '.join(map(self._name, call.outputs))} = {self._call(call, len(lines) + 1)}"
+            )
+            if dying[call]:  # so that their buffers can be used again
+                lines.append(f"del {', '.join(map(self._name, dying[call]))}")
         returned = (
-            f"copy({self._expression(result)})" if is_shared else self._expression(result)
-            for result, is_shared in zip(self.results, shared)
+            f"copy({self._expression(result)})"
+            if is_shared and copies
+            else self._expression(result)
+            for result, is_shared in zip(graph.results, shared_results(graph))
         )
         return [*lines, f"return [{', '.join(returned)}]"]
 
-    def _call(self, call: Call) -> str:
-        name = f"{re.sub('[^a-zA-Z0-9]', '_', call.op.name)}_{call.position}"
+    def _call(self, call: Call, line: int) -> str:
+        name = f"{re.sub('[^a-zA-Z0-9]', '_', call.op.name)}_{line}"
         types = [value.type for value in call.inputs]
         is_symbolic = any(dims.symbols_in((call.attrs, *(type_.shape for type_ in types))))
         if is_symbolic or not self._checked_late.isdisjoint(call.inputs):
@@ -75,49 +88,39 @@ class Plan:
             self._globals[name] = call.op.run
             return f"{name}({self._expression(call.inputs)}, {self._expression(call.attrs)})"
         self._globals[name] = call.op.prepare(types, call.attrs)
-        return f"{name}({', '.join(map(_name, call.inputs))})"
+        return f"{name}({', '.join(map(self._name, call.inputs))})"
 
     def _expression(self, item: object) -> str:
         if isinstance(item, Value):
-            return _name(item)
+            return self._name(item)
         if isinstance(item, Poly):
-            return item.render(_read_symbol)
+            return item.render(self._read_symbol)
         if isinstance(item, tuple):
-            return f"({''.join(self._expression(part) + ', ' for part in item)})"
+            return f"({', '.join(map(self._expression, item))}{',' * (len(item) == 1)})"
         if item is None or type(item) in (bool, int):
             return repr(item)
         name = f"attr{len(self._globals)}"
         self._globals[name] = item
         return name
 
-    def _blame(self, error: Exception) -> None:
-        """Add to `error` the user's line that built the node that raised it."""
-        for frame, line in traceback.walk_tb(error.__traceback__):
-            if frame.f_globals is self._globals and line in self._calls:
-                origin = self._calls[line].origin
-                where = f"in the node built at {origin.file}:{origin.line}"
-                if error.args == (str(error),):
-                    error.args = (f"{error} ({where})",)
-                else:
-                    error.add_note(where)
+    def _name(self, value: Value) -> str:
+        return self._names.setdefault(value, f"v{len(self._names)}")
+
+    def _read_symbol(self, symbol: Symbol) -> str:
+        assert symbol.source
+        value, position, is_element = symbol.source
+        return self._name(value) + (f".item({position})" if is_element else f".shape[{position}]")
 
 
-def _name(value: Value) -> str:
-    node = value.node
-    return f"v{node.position}" + (f"_{node.outputs.index(value)}" if len(node.outputs) > 1 else "")
+class Body:
+    """A graph inside an op, such as a branch or a loop's body: an attr that can be run."""
 
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
 
-def _read_symbol(symbol: Symbol) -> str:
-    assert symbol.source
-    value, position, is_element = symbol.source
-    return _name(value) + (f".item({position})" if is_element else f".shape[{position}]")
+    @functools.cached_property
+    def plan(self) -> Plan:
+        return Plan(optimize(self.graph), copies=False)
 
-
-def _last_uses(nodes: Sequence[Node], kept: set[Value]) -> dict[Node, list[Value]]:
-    """For each node, the computed values that no later one needs."""
-    last = {value: node for node in nodes for value in (*node.operands(), *node.outputs)}
-    dying = defaultdict(list)
-    for value, node in last.items():
-        if value not in kept and isinstance(value.node, Call):
-            dying[node].append(value)
-    return dying
+    def __repr__(self) -> str:
+        return f"<{len(self.graph.calls())} ops>"

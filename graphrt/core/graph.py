@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphrt.core import dims
 from graphrt.core.dims import Poly, Source, Symbol
@@ -20,6 +22,25 @@ class Origin(NamedTuple):
     file: str
     line: int
     scope: tuple[str, ...]
+
+
+def blame(error: Exception, origin: Origin) -> None:
+    """Add to `error` the user's line that built the node that raised it, unless it has one."""
+    if origin.file and not hasattr(error, "origin"):
+        vars(error)["origin"], where = origin, f"in the node built at {origin.file}:{origin.line}"
+        if error.args == (str(error),):
+            error.args = (f"{error} ({where})",)
+        else:
+            error.add_note(where)
+
+
+@contextmanager
+def blamed_on(origin: Origin) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        blame(error, origin)
+        raise
 
 
 @dataclass(eq=False, repr=False)
@@ -92,21 +113,43 @@ class Call(Node):
         yield from self.inputs
         yield from sources_of(self.attrs)
 
+    def replaced(self, **changes: Any) -> Call:
+        """A copy for a pass to put in its place. It is in no block, but has the same values."""
+        twin = copy.copy(self)
+        vars(twin).update(changes)
+        return twin
+
 
 def sources_of(item: object) -> Iterator[Value]:
     """The values from which a run reads the symbolic dims in `item`."""
     return (symbol.source.value for symbol in dims.symbols_in(item) if symbol.source)
 
 
+def note_sizes_read(shape: dims.Dims) -> None:
+    for value in sources_of(shape):
+        block: Block | None = value.node.block
+        while block:
+            block.sizes_were_read, block = True, block.parent
+
+
 class Block:
     """Nodes in an order in which they can run. Nodes are added, and never changed or removed."""
 
-    def __init__(self) -> None:
+    def __init__(self, parent: Block | None = None) -> None:
+        self.parent = parent  # whose values the body of a branch or loop may use
+        # For a tracer that asks: each eager tensor that became a constant, weakly, with its array.
+        self.captured: list[tuple[Any, Array]] | None = parent.captured if parent else None
+        self.sizes_were_read = False  # by Python code, which may have acted on what it saw
         self.nodes: list[Node] = []
         self.feeds: dict[str, Feed] = {}  # the latest of each name
         self._constants: dict[int, Value] = {}  # by the id of an array that its node keeps alive
-        self._value_numbers = itertools.count()
-        self._symbol_numbers = itertools.count()
+        self._value_numbers: Iterator[int] = parent._value_numbers if parent else itertools.count()
+        self._symbol_numbers: Iterator[int] = (
+            parent._symbol_numbers if parent else itertools.count()
+        )
+
+    def sees(self, value: Value) -> bool:
+        return value.node.block is self or (self.parent is not None and self.parent.sees(value))
 
     def add_feed(self, feed: Feed, outputs: dict[str, TensorType]) -> tuple[Value, ...]:
         self.feeds[feed.name] = feed
@@ -145,13 +188,13 @@ class Block:
                     symbol.label = f"?{next(self._symbol_numbers)}"
 
 
-def needed_for(values: Iterable[Value]) -> list[Node]:
-    """The nodes that `values` depend on, in running order."""
+def needed_for(block: Block, values: Iterable[Value]) -> list[Node]:
+    """The nodes of `block` that `values` depend on, in running order."""
     pending = [value.node for value in values]
     found: set[Node] = set()
     while pending:
         node = pending.pop()
-        if node not in found:
+        if node not in found and node.block is block:
             found.add(node)
             pending.extend(value.node for value in node.operands())
     return sorted(found, key=lambda node: node.position)

@@ -28,6 +28,18 @@ class Kernel(NamedTuple):
     staged: bool
 
 
+class Form(NamedTuple):
+    """An op as a loop, which can fuse with others. `Op.loop` says what the fields mean."""
+
+    body: Callable[..., Any]
+    applies: Callable[..., bool] = lambda *_: True
+    reads_whole: tuple[int, ...] = ()
+    broadcasts: bool = False
+    reduced_axes: Callable[..., tuple[int, ...]] | None = None
+    combine: Any = None
+    spans: int | None = None
+
+
 @dataclass(eq=False, repr=False)
 class Op:
     """An operation on dense values. `register_op` says what the fields mean."""
@@ -36,6 +48,10 @@ class Op:
     infer: Infer
     aliases: bool = False
     package: str | None = None
+    pure: bool = True
+    attrs: tuple[str, ...] = ()
+    holds_arrays: bool = False
+    form: Form | None = None
     kernels: dict[str, Kernel] = field(default_factory=dict)
     # By attrs, then the shape and dtype of each input. A hit has passed inference before.
     launches: dict[Attrs, Launch] = field(default_factory=dict)
@@ -55,6 +71,28 @@ class Op:
             self.kernels[device] = Kernel(function, staged)
             self.launches.clear()
             return function
+
+        return register
+
+    def loop(self, **properties: Any) -> Callable[[F], F]:
+        """Register the decorated function as the body that gives one element of the output.
+
+        It runs at compile time, on an `ir.Element`, an `ir.Operand` for each input, and the attrs.
+
+        Args:
+            applies: says from the input types and the attrs whether the body serves; by default
+                it always does.
+            reads_whole: the inputs of which each element is read once, whose ops can fuse in.
+            broadcasts: it is elementwise, with NumPy's broadcasting.
+            reduced_axes: for a dense reduction, gives those of its input, from the same arguments
+                as `applies`.
+            combine: the ufunc that joins the results for parts of a span from `Element.share`.
+            spans: for a ragged reduction, the input that says where each output row's terms start.
+        """
+
+        def register(body: F) -> F:
+            self.form = Form(body, **properties)
+            return body
 
         return register
 
@@ -92,7 +130,7 @@ class Op:
 
     def name_attrs(self, attrs: Attrs) -> dict[str, Hashable]:
         """The attrs under the names that `infer` gives them."""
-        names = list(inspect.signature(self.infer).parameters)
+        names = self.attrs or list(inspect.signature(self.infer).parameters)
         return dict(zip(names[len(names) - len(attrs) :], attrs))
 
     def __repr__(self) -> str:
@@ -100,7 +138,13 @@ class Op:
 
 
 def register_op(
-    name: str, *, aliases: bool = False, package: str | None = None
+    name: str,
+    *,
+    aliases: bool = False,
+    package: str | None = None,
+    pure: bool = True,
+    attrs: tuple[str, ...] = (),
+    holds_arrays: bool = False,
 ) -> Callable[[Infer], Op]:
     """Turn the decorated inference function into a registered op.
 
@@ -113,10 +157,13 @@ def register_op(
         aliases: an output may share memory with an input.
         package: `<package>.<device>` registers the kernel. It is imported on first use, which
             keeps Numba out of `import graphrt`.
+        pure: equal inputs give equal outputs, so that calls may be merged or computed early.
+        attrs: their names, where the number of inputs varies and so the signature cannot tell.
+        holds_arrays: an output may be an array that the attrs keep.
     """
 
     def register(infer: Infer) -> Op:
-        OPS[name] = Op(name, infer, aliases, package)
+        OPS[name] = Op(name, infer, aliases, package, pure, attrs, holds_arrays)
         return OPS[name]
 
     return register

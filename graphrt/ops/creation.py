@@ -1,16 +1,34 @@
-"""Tensors filled with one value."""
+"""Tensors made from nothing: filled with one value, or counting."""
 
-from graphrt.backends.cpu import memory
-from graphrt.core import dtypes
-from graphrt.core.dims import Dims
-from graphrt.core.dtypes import Array, DTypeLike
-from graphrt.core.registry import register_op
-from graphrt.core.shape import UnknownSize
+import math
+from typing import Any
+
+import numpy as np
+
+from graphrt.backends.cpu import memory, threads
+from graphrt.core import dims, dtypes
+from graphrt.core.dims import Dim, Dims
+from graphrt.core.dtypes import Array, DType, DTypeLike
+from graphrt.core.quiet import quiet
+from graphrt.core.registry import Launch, register_op
+from graphrt.core.shape import UnknownSize, public
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.ops.elementwise import cast
-from graphrt.ops.operands import SizesLike, TensorLike, as_scalar, as_sizes, as_tensor, check_sizes
+from graphrt.ops.operands import (
+    SizeLike,
+    SizesLike,
+    TensorLike,
+    as_scalar,
+    as_size,
+    as_sizes,
+    as_tensor,
+    check_numeric,
+    check_sizes,
+)
 from graphrt.tensor import Tensor
+
+PIECE = 1 << 15  # numbers counted at once, which stay in the cache
 
 
 def full(shape: SizesLike, fill_value: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
@@ -40,6 +58,86 @@ def ones(shape: SizesLike, dtype: DTypeLike | None = None) -> Tensor:
     return _fill("ones", shape, 1, dtype)
 
 
+def empty(shape: SizesLike, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor to be written to. It holds zeros, so that no old memory shows."""
+    return _fill("empty", shape, 0, dtype)
+
+
+def full_like(x: TensorLike, fill_value: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    """`fill_value` in the shape of `x`, and in its dtype unless another is given."""
+    return _fill_like("full_like", x, fill_value, dtype)
+
+
+def zeros_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    """Zeros in the shape of `x`, and in its dtype unless another is given."""
+    return _fill_like("zeros_like", x, 0, dtype)
+
+
+def ones_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    """Ones in the shape of `x`, and in its dtype unless another is given."""
+    return _fill_like("ones_like", x, 1, dtype)
+
+
+def arange(
+    start: SizeLike | float = 0,
+    end: SizeLike | float | None = None,
+    step: SizeLike | float = 1,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """From `start` up to, and without, `end`; with no `end`, from 0 up to `start`.
+
+    >>> gr.arange(3), gr.arange(1, 2, 0.5)
+    (Tensor([0, 1, 2], int64[3]), Tensor([1. , 1.5], float32[2]))
+    """
+    named = {
+        "start": 0 if end is None else start,
+        "end": start if end is None else end,
+        "step": step,
+    }
+    bounds = [_as_bound(name, value) for name, value in named.items()]
+    if dtype is None:
+        dtype = dtypes.float32 if any(isinstance(x, float) for x in bounds) else dtypes.int64
+    return apply(ARANGE, (), *bounds, dtypes.as_dtype("arange", dtype))
+
+
+def linspace(
+    start: TensorLike, stop: TensorLike, num: SizeLike, dtype: DTypeLike | None = None
+) -> Tensor:
+    """`num` evenly spaced numbers from `start` to `stop`, float32 unless `dtype` is given.
+
+    >>> gr.linspace(0, 1, 3)
+    Tensor([0. , 0.5, 1. ], float32[3])
+    """
+    named = {"start": start, "stop": stop}.items()
+    ends = [
+        as_scalar("linspace", name, as_tensor("linspace", name, x, dtypes.float64))
+        for name, x in named
+    ]
+    spaced = apply(LINSPACE, ends, as_size("linspace", "num", num))
+    return cast(spaced, dtypes.as_dtype("linspace", dtypes.float32 if dtype is None else dtype))
+
+
+def eye(
+    num_rows: SizeLike, num_columns: SizeLike | None = None, dtype: DTypeLike | None = None
+) -> Tensor:
+    """Ones on the diagonal and zeros elsewhere, float32 unless `dtype` is given."""
+    shape = as_sizes("eye", "shape", [num_rows, num_rows if num_columns is None else num_columns])
+    return apply(EYE, (), shape, dtypes.as_dtype("eye", dtypes.float32 if dtype is None else dtype))
+
+
+def _as_bound(name: str, value: Any) -> Dim | float:
+    if isinstance(value, float | np.floating) or (
+        isinstance(value, Tensor) and value.dtype.kind == "f"
+    ):
+        return float(value)
+    return as_size("arange", name, value)
+
+
+def _fill_like(op: str, x: TensorLike, value: TensorLike, dtype: DTypeLike | None) -> Tensor:
+    like = (x if isinstance(x, Tensor) else as_tensor(op, "x", x))._type
+    return _fill(op, list(map(public, like.shape)), value, like.dtype if dtype is None else dtype)
+
+
 def _fill(op: str, shape: SizesLike, value: TensorLike, dtype: DTypeLike | None) -> Tensor:
     if (
         dtype is None
@@ -64,3 +162,52 @@ def FULL(value: TensorType, shape: Dims) -> TensorType:
 @FULL.kernel("cpu")
 def _full(value: Array, shape: tuple[int, ...]) -> Array:
     return memory.full(shape, value, value.dtype)
+
+
+@register_op("arange")
+def ARANGE(start: Dim | float, end: Dim | float, step: Dim | float, dtype: DType) -> TensorType:
+    check_numeric("arange", "dtype", TensorType((), dtype))
+    if step == 0 or any(isinstance(x, float) and not math.isfinite(x) for x in (start, end, step)):
+        raise ValueError(f"arange: cannot count from {start} to {end} in steps of {step}")
+    if any(dims.symbols_in((start, end, step))):
+        return TensorType((dims.fresh(),), dtype)
+    span: Any = end - start  # type: ignore[operator]
+    return TensorType(
+        (max(0, -(-span // step) if isinstance(span + step, int) else math.ceil(span / step)),),
+        dtype,
+    )
+
+
+@ARANGE.kernel("cpu", staged=True)
+def _arange(out: TensorType, start: float, end: float, step: float, dtype: DType) -> Launch:
+    def count(out: Array, first: int, stop: int) -> None:
+        for at in range(first, stop, PIECE):
+            steps = np.arange(at, min(at + PIECE, stop), dtype=type(start + step))
+            steps = steps if step == 1 else steps * step
+            quiet().run(np.add, steps, start, out=out[at : at + len(steps)], casting="unsafe")
+
+    def launch() -> Array:
+        counted = memory.empty(out.sizes, dtype)
+        threads.over_range(count, len(counted), len(counted), counted)
+        return counted
+
+    return launch
+
+
+@register_op("linspace")
+def LINSPACE(start: TensorType, stop: TensorType, num: Dim) -> TensorType:
+    check_sizes("linspace", "num", (num,))
+    return TensorType((num,), dtypes.float64)
+
+
+LINSPACE.kernel("cpu")(lambda *bounds: quiet().run(lambda: np.linspace(*bounds, dtype=np.float64)))
+
+
+@register_op("eye")
+def EYE(shape: Dims, dtype: DType) -> TensorType:
+    check_sizes("eye", "shape", shape)
+    check_numeric("eye", "dtype", TensorType((), dtype))
+    return TensorType(shape, dtype)
+
+
+EYE.kernel("cpu")(lambda shape, dtype: np.eye(*shape, dtype=dtype))

@@ -3,14 +3,25 @@
 from collections.abc import Sequence
 
 from graphrt.backends.cpu import memory
-from graphrt.core import dims
+from graphrt.core import arrays, dims, dtypes
 from graphrt.core.arguments import as_axis
 from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import Array
+from graphrt.core.graph import note_sizes_read
+from graphrt.core.loading import LOADING
 from graphrt.core.registry import Launch, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
-from graphrt.ops.operands import SizeLike, SizesLike, TensorLike, as_sizes, as_tensor, check_sizes
+from graphrt.loops import ir
+from graphrt.ops.operands import (
+    SIZES,
+    SizeLike,
+    SizesLike,
+    TensorLike,
+    as_sizes,
+    as_tensor,
+    check_sizes,
+)
 from graphrt.tensor import Tensor, method
 
 
@@ -37,6 +48,82 @@ def transpose(x: TensorLike, perm: Sequence[int]) -> Tensor:
     if not isinstance(perm, list | tuple):
         raise TypeError(f"transpose: perm must be a list of axes; got {perm!r}")
     return apply(TRANSPOSE, (x,), tuple([as_axis("transpose", axis, x.ndim) for axis in perm]))
+
+
+def _reversed(x: Tensor) -> Tensor:
+    """`x` with its axes in reverse order."""
+    return transpose(x, list(range(x.ndim))[::-1])
+
+
+Tensor.T = property(_reversed)  # type: ignore[attr-defined]
+
+
+@method
+def unsqueeze(x: TensorLike, axis: int | Sequence[int]) -> Tensor:
+    """`x` with a new dim of 1 at `axis`. Several are inserted one after the other.
+
+    >>> gr.unsqueeze(gr.zeros([2]), [0, -1]).shape
+    [1, 2, 1]
+    """
+    x = as_tensor("unsqueeze", "x", x)
+    sources: list[int | None] = list(range(x.ndim))
+    for each in axis if isinstance(axis, list | tuple) else [axis]:
+        sources.insert(as_axis("unsqueeze", each, len(sources) + 1), None)
+    return apply(UNIT_DIMS, (x,), tuple(sources))
+
+
+@method
+def squeeze(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
+    """`x` without those of the named dims that are 1; by default, without any dim of 1.
+
+    In static mode a named dim of unknown size must turn out to be 1.
+
+    >>> gr.squeeze(gr.zeros([1, 2, 1])).shape
+    [2]
+    """
+    x = as_tensor("squeeze", "x", x)
+    listed = axis if isinstance(axis, list | tuple) else [] if axis is None else [axis]
+    axes = [as_axis("squeeze", each, x.ndim) for each in listed] or range(x.ndim)
+    shape = x._type.shape
+    if not dims.known(shape[i] for i in axes if shape):
+        note_sizes_read(shape)
+        if not listed:
+            raise ValueError(f"squeeze: name the axes, as the rank would depend on {x._type}")
+    kept = (i for i, size in enumerate(shape) if i not in axes or dims.differ(size, 1))
+    return apply(UNIT_DIMS, (x,), tuple(kept))
+
+
+@method
+def flatten(x: TensorLike, start_axis: int = 0, stop_axis: int = -1) -> Tensor:
+    """`x` with the axes from `start_axis` to `stop_axis`, inclusive, joined into one.
+
+    >>> gr.flatten(gr.zeros([2, 3, 4]), 1).shape
+    [2, 12]
+    """
+    x = as_tensor("flatten", "x", x)
+    start, stop = (as_axis("flatten", axis, x.ndim) for axis in (start_axis, stop_axis))
+    if start > stop:
+        raise ValueError(f"flatten: start_axis must not follow stop_axis; got {start} and {stop}")
+    return apply(FLATTEN, (x,), start, stop + 1)
+
+
+def shape(input: TensorLike) -> Tensor:
+    """The shape of a tensor, as an int64 tensor."""
+    x = input if isinstance(input, Tensor) else as_tensor("shape", "input", input)
+    return apply(SIZES, (), x._type.shape, dtypes.int64, "shape")
+
+
+@method
+def numel(x: TensorLike) -> Tensor:
+    """The number of elements, as an int64 tensor."""
+    x = x if isinstance(x, Tensor) else as_tensor("numel", "x", x)
+    return apply(SIZES, (), dims.product(x._type.shape), dtypes.int64, "numel")
+
+
+@method
+def clone(x: TensorLike) -> Tensor:
+    """A tensor of the same value, which updates of `x` leave alone."""
+    return (x if isinstance(x, Tensor) else as_tensor("clone", "x", x))._handle()
 
 
 def resolve_shape(op: str, old: Dims, new: Dims, *, zero_keeps: bool = True) -> Dims:
@@ -75,13 +162,40 @@ def RESHAPE(x: TensorType, shape: Dims) -> TensorType:
     return TensorType(resolve_shape("reshape", x.shape, shape), x.dtype)
 
 
+@register_op("flatten", aliases=True)
+def FLATTEN(x: TensorType, start: int, stop: int) -> TensorType:
+    return TensorType(
+        (*x.shape[:start], dims.product(x.shape[start:stop]), *x.shape[stop:]), x.dtype
+    )
+
+
+@register_op("unit_dims", aliases=True)
+def UNIT_DIMS(x: TensorType, sources: tuple[int | None, ...]) -> TensorType:
+    """Each output axis is one of `x`, in order, or a new 1. Those left out must be 1."""
+    if any(dims.differ(size, 1) for axis, size in enumerate(x.shape) if axis not in sources):
+        raise ValueError(f"squeeze: a named dim whose size was unknown must be 1; got {x}")
+    if len(sources) > arrays.MAX_RANK:
+        raise ValueError(
+            f"unsqueeze: the result may have {arrays.MAX_RANK} dims; got {len(sources)}"
+        )
+    return TensorType(tuple(1 if axis is None else x.shape[axis] for axis in sources), x.dtype)
+
+
+@UNIT_DIMS.loop(reads_whole=(0,))
+def _unit_dims_element(out: ir.Element, x: ir.Operand, sources: tuple[int | None, ...]) -> ir.Expr:
+    at = dict(zip(sources, out.index))
+    return x[tuple(at.get(axis, ir.ZERO) for axis in range(x.ndim))]
+
+
 @RESHAPE.kernel("cpu", staged=True)
-def _reshape(out: TensorType, x: TensorType, shape: Dims) -> Launch:
+@FLATTEN.kernel("cpu", staged=True)
+@UNIT_DIMS.kernel("cpu", staged=True)
+def _reshape(out: TensorType, *_: object) -> Launch:
     sizes = out.sizes
     return lambda x: x.reshape(sizes)
 
 
-@register_op("transpose")
+@register_op("transpose", aliases=True)
 def TRANSPOSE(x: TensorType, perm: tuple[int, ...]) -> TensorType:
     if sorted(perm) != list(range(x.ndim)):
         raise ValueError(f"transpose: perm must name each of {x.ndim} axes once; got {list(perm)}")
@@ -90,4 +204,12 @@ def TRANSPOSE(x: TensorType, perm: tuple[int, ...]) -> TensorType:
 
 @TRANSPOSE.kernel("cpu")
 def _transpose(x: Array, perm: tuple[int, ...]) -> Array:
+    if x.nbytes >= memory.MIN_RECYCLED_BYTES and perm == (
+        *range(x.ndim - 2),
+        x.ndim - 1,
+        x.ndim - 2,
+    ):
+        with LOADING:
+            from graphrt.backends.cpu.transpose import swap_last_axes  # imports Numba
+        return swap_last_axes(x.reshape(-1, *x.shape[-2:])).reshape(x.transpose(perm).shape)
     return memory.copy(x.transpose(perm))

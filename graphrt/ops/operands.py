@@ -2,6 +2,8 @@
 
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from graphrt.backends.cpu import memory
 from graphrt.core import arrays, dims, dtypes
 from graphrt.core.arguments import as_int
@@ -15,7 +17,7 @@ from graphrt.dispatch import apply, mode, stray
 from graphrt.tensor import Tensor, wrap
 
 TensorLike: TypeAlias = Any  # a dense tensor, or anything that `to_tensor` makes one of
-SizeLike: TypeAlias = int | Tensor
+SizeLike: TypeAlias = int | np.integer[Any] | UnknownSize | Tensor
 SizesLike: TypeAlias = Any  # a sequence of `SizeLike`, or a 1-d integer tensor
 
 
@@ -47,6 +49,13 @@ def as_indices(op: str, name: str, data: TensorLike) -> Tensor:
 def check_indices(op: str, name: str, indices: TensorType) -> None:
     if indices.dtype not in (dtypes.int32, dtypes.int64):
         raise TypeError(f"{op}: {name} must be int32 or int64; got {dtypes.name_of(indices.dtype)}")
+
+
+def first_outside(coordinates: Array, size: int) -> int | None:
+    """Where the first of some indices is that is negative, or not below `size`."""
+    unsigned = coordinates.view(f"u{coordinates.itemsize}")
+    size = min(size, 1 << 8 * coordinates.itemsize - 1)  # negative ones read as this or more
+    return int((unsigned >= size).argmax()) if len(unsigned) and unsigned.max() >= size else None
 
 
 def check_numeric(op: str, name: str, x: TensorType) -> None:

@@ -7,6 +7,7 @@ category (bool, integer, float, complex) and never the width.
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,21 +15,20 @@ from graphrt.core import dtypes
 from graphrt.core.dtypes import DType, name_of
 from graphrt.core.quiet import quiet
 from graphrt.core.shape import UnknownSize
-from graphrt.core.types import TensorType
 from graphrt.ops.operands import TensorLike, as_tensor
 from graphrt.tensor import Tensor, wrap
 
 _KINDS = {bool: "b", int: "i", float: "f", complex: "c"}
 
 
-def common_dtype(op: str, operands: Sequence[TensorType], *, exact: bool = False) -> DType:
+def common_dtype(op: str, operands: Sequence[Any], *, exact: bool = False) -> DType:
     """The dtype of one or two operands together. With `exact`, no integer is narrowed."""
-    x, y = sorted((operands[0], operands[-1]), key=lambda operand: not operand.shape)
+    x, y = sorted((operands[0], operands[-1]), key=lambda operand: not operand.ndim)
     if x.dtype == y.dtype:
         return x.dtype
     if dtypes.string in (x.dtype, y.dtype):
         raise TypeError(f"{op}: cannot combine {name_of(x.dtype)} with {name_of(y.dtype)}")
-    if x.shape and not y.shape and not (exact and y.dtype.kind in "iu"):
+    if x.ndim and not y.ndim and not (exact and y.dtype.kind in "iu"):
         return dtypes.promote_weak(x.dtype, y.dtype)
     return dtypes.promote(x.dtype, y.dtype)
 

@@ -1,29 +1,33 @@
-"""Sums and means over axes."""
+"""Reductions over axes: sums, products and extremes."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphrt.core import dtypes
+from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_axis, as_flag
 from graphrt.core.dtypes import Array, DType, DTypeLike
 from graphrt.core.quiet import quiet
-from graphrt.core.registry import Launch, register_op
+from graphrt.core.registry import Launch, Op, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
+from graphrt.loops import ir
+from graphrt.loops.group import kernel_from_loop
 from graphrt.ops.elementwise import cast
 from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
+from graphrt.ops.sort import check_ordered
 from graphrt.tensor import Tensor, method
 
 AxesLike: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
 
+MIN_LOOPED = 1 << 19  # from this many elements on, a threaded loop is worth compiling
 # A short sum is a dot product with ones, which starts in half the time of NumPy's reduction.
 MAX_DOTTED = 4096
 _ONES = {dtype: np.ones(MAX_DOTTED, dtype) for dtype in (dtypes.float32, dtypes.float64)}
-_add_up: Callable[..., Any] = np.add.reduce
 
 
 @method
@@ -35,12 +39,10 @@ def sum(
     >>> gr.sum(gr.to_tensor([[1, 2], [3, 4]]), axis=0)
     Tensor([4, 6], int64[2])
     """
-    x = x if type(x) is Tensor else as_tensor("sum", "x", x)
-    attrs = _as_axes("sum", axis, x), as_flag("sum", "keepdim", keepdim)
     if dtype is None:
-        return apply(SUM, (x,), *attrs)
+        return _reduce(SUM, x, axis, keepdim)
     dtype = dtypes.as_dtype("sum", dtype)
-    return cast(apply(SUM, (cast(x, dtype),), *attrs), dtype)
+    return cast(_reduce(SUM, cast(x, dtype), axis, keepdim), dtype)
 
 
 @method
@@ -50,70 +52,181 @@ def mean(x: TensorLike, axis: AxesLike = None, keepdim: bool = False) -> Tensor:
     >>> gr.mean(gr.to_tensor([1, 2]))
     Tensor(1.5, float32[])
     """
-    x = x if type(x) is Tensor else as_tensor("mean", "x", x)
-    return apply(MEAN, (x,), _as_axes("mean", axis, x), as_flag("mean", "keepdim", keepdim))
+    return _reduce(MEAN, x, axis, keepdim)
 
 
-def _as_axes(op: str, axis: AxesLike, x: Tensor) -> Axes:
+@method
+def prod(
+    x: TensorLike, axis: AxesLike = None, keepdim: bool = False, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The product over some axes, or over all, in the dtype of `x` or in `dtype`."""
+    return _reduce(PROD, x if dtype is None else cast(x, dtype), axis, keepdim)
+
+
+@method
+def max(x: TensorLike, axis: AxesLike = None, keepdim: bool = False) -> Tensor:
+    """The largest element, or NaN if there is one. Of no elements it is a ValueError."""
+    return _reduce(MAX, x, axis, keepdim)
+
+
+@method
+def min(x: TensorLike, axis: AxesLike = None, keepdim: bool = False) -> Tensor:
+    """The smallest element, or NaN if there is one. Of no elements it is a ValueError."""
+    return _reduce(MIN, x, axis, keepdim)
+
+
+@method
+def any(x: TensorLike, axis: AxesLike = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is not zero."""
+    return _reduce(ANY, x, axis, keepdim)
+
+
+@method
+def all(x: TensorLike, axis: AxesLike = None, keepdim: bool = False) -> Tensor:
+    """Whether no element is zero."""
+    return _reduce(ALL, x, axis, keepdim)
+
+
+def as_axes(op: str, axis: AxesLike, ndim: int) -> Axes:
     if axis is None:
         return None
-    ndim = x._data.ndim
     listed = axis if isinstance(axis, (list, tuple)) else [axis]
-    axes = tuple([as_axis(op, each, ndim) for each in listed])
+    axes = sorted([as_axis(op, each, ndim) for each in listed])
     if len(set(axes)) < len(axes):
         raise ValueError(f"{op}: axis must not name an axis twice; got {axis}")
-    return axes if ndim and axes else None  # an empty list means all axes, as in Paddle
+    return tuple(axes) if ndim and axes else None  # an empty list means all axes, as in Paddle
 
 
-def _reduced(op: str, x: TensorType, axes: Axes, keepdim: bool, whole: DType) -> TensorType:
-    """The type of a reduction that gives `whole` for bools and integers."""
+def _reduce(op: Op, x: TensorLike, axis: AxesLike, keepdim: bool) -> Tensor:
+    x = x if type(x) is Tensor else as_tensor(op.name, "x", x)
+    axes = None if axis is None else as_axes(op.name, axis, x._data.ndim)
+    return apply(op, (x,), axes, keepdim is not False and as_flag(op.name, "keepdim", keepdim))
+
+
+def listed_axes(x: TensorType | ir.Operand, axes: Axes, keepdim: bool = False) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axes is None else axes
+
+
+def reduced_shape(op: str, x: TensorType, axes: Axes, keepdim: bool, needs_one: bool) -> dims.Dims:
     check_numeric(op, "x", x)
-    gone = range(x.ndim) if axes is None else axes
-    shape = [1 if i in gone else size for i, size in enumerate(x.shape) if keepdim or i not in gone]
-    return TensorType(tuple(shape), whole if x.dtype.kind in "biu" else x.dtype)
+    gone = listed_axes(x, axes)
+    if needs_one:
+        check_ordered(op, x.dtype)
+        if 0 in (x.shape[axis] for axis in gone):
+            raise ValueError(f"{op}: the reduced axes must not be empty; got {x}")
+    return tuple(1 if i in gone else n for i, n in enumerate(x.shape) if keepdim or i not in gone)
 
 
-@register_op("sum")
-def SUM(x: TensorType, axes: Axes, keepdim: bool) -> TensorType:
-    return _reduced("sum", x, axes, keepdim, dtypes.int64)
+def _define(name: str, ufunc: Any, result: Callable[[DType], DType], combiner: str | None) -> Op:
+    """Register a reduction by `ufunc`, which loops call `combiner`."""
+    is_sum = ufunc is np.add
+
+    @register_op(name)
+    def op(x: TensorType, axes: Axes, keepdim: bool) -> TensorType:
+        return TensorType(
+            reduced_shape(name, x, axes, keepdim, name in ("max", "min")), result(x.dtype)
+        )
+
+    def body(out: ir.Element, x: ir.Operand, axes: Axes, keepdim: bool) -> ir.Expr:
+        assert combiner
+        gone = listed_axes(x, axes)
+        kept = (axis for axis in range(x.ndim) if keepdim or axis not in gone)
+        # Across the lanes, sums are cut short by `share`. Along them, float64 costs little.
+        is_wide = (
+            is_sum and out.dtype.kind == "f" and (gone[-1] == x.ndim - 1 or x.dtype != out.dtype)
+        )
+
+        def over(left: tuple[int, ...], at: dict[int, ir.Expr]) -> ir.Expr:
+            if not left:
+                element = x[tuple(at[axis] for axis in range(x.ndim))]
+                return ir.cast(element, dtypes.float64 if is_wide else out.dtype)
+            extent = x.size(left[0])
+            span = out.share(extent) if left == gone else None
+            return ir.reduce(combiner, extent, lambda j: over(left[1:], at | {left[0]: j}), span)
+
+        total = over(gone, dict(zip(kept, out.index)))
+        if name == "mean":
+            assert total.dtype is not None
+            total /= ir.cast(math.prod(map(x.size, gone[1:]), start=x.size(gone[0])), total.dtype)
+        return ir.cast(total, out.dtype)
+
+    if combiner:
+        op.loop(
+            reads_whole=(0,),
+            reduced_axes=listed_axes,
+            combine=ufunc,
+            applies=lambda x, *_: x.ndim > 0,
+        )(body)
+    looped = kernel_from_loop(op)
+
+    @op.kernel("cpu", staged=True)
+    def _(out: TensorType, x: TensorType, axes: Axes, keepdim: bool) -> Launch:
+        size, gone = math.prod(x.sizes), listed_axes(x, axes)
+        count = math.prod(x.sizes[axis] for axis in gone)
+        stops_early = x.dtype == out.dtype == dtypes.bool_  # in NumPy
+        if (
+            combiner
+            and size >= MIN_LOOPED
+            and count > 1
+            and x.dtype in ir.DTYPES
+            and not stops_early
+        ):
+            return _on_merged_axes(looped, out, x, gone)
+        if name == "sum" and not out.shape and out.dtype in _ONES and size <= MAX_DOTTED:
+            ones = _ONES[out.dtype][:size]
+            return lambda x: np.asarray(np.vdot(x, ones))
+        carrier, dtype = (
+            _carrier(x, gone, out.dtype) if is_sum else dtypes.accumulator(out.dtype),
+            out.dtype,
+        )
+
+        initial = [-np.inf] if name == "peak" else []
+
+        def by_numpy(x: Array) -> Array:
+            total = ufunc.reduce(x, axes, carrier, None, keepdim, *initial)
+            return np.asarray(total / count if name == "mean" else total, dtype)
+
+        return lambda x: quiet().run(by_numpy, x)
+
+    return op
 
 
-@register_op("mean")
-def MEAN(x: TensorType, axes: Axes, keepdim: bool) -> TensorType:
-    return _reduced("mean", x, axes, keepdim, dtypes.float32)
+def _on_merged_axes(
+    stage: Callable[..., Launch], out: TensorType, x: TensorType, gone: tuple[int, ...]
+) -> Launch:
+    """Reduce with neighbouring axes of one kind joined, which makes for longer and fewer loops."""
+    axes = [(axis in gone, size) for axis, size in enumerate(x.sizes) if size != 1]
+    runs = [
+        (is_gone, math.prod(n for _, n in run))
+        for is_gone, run in itertools.groupby(axes, lambda a: a[0])
+    ]
+    merged, result = tuple(n for _, n in runs), tuple(n for is_gone, n in runs if not is_gone)
+    reduced = tuple(axis for axis, (is_gone, _) in enumerate(runs) if is_gone)
+    launch = stage(TensorType(result, out.dtype), TensorType(merged, x.dtype), reduced, False)
+    return lambda x: launch(x.reshape(merged)).reshape(out.sizes)
 
 
-def _carrier(x: TensorType, axes: Axes, dtype: DType) -> DType:
-    """The dtype of the running sum.
+def _carrier(x: TensorType, gone: tuple[int, ...], dtype: DType) -> DType:
+    """The dtype of NumPy's running sum.
 
-    NumPy adds pairwise only along the last axes. Along others the error grows with the length,
-    and a float32 sum of ones stops at 2**24.
+    It adds pairwise only along the last axes. Along others the error grows with the length, and a
+    float32 sum of ones stops at 2**24.
     """
-    pairwise = axes is None or min(axes) == x.ndim - len(axes)
+    pairwise = not gone or gone[0] == x.ndim - len(gone)
     if dtype.kind == "i" or (pairwise and dtype == x.dtype != dtypes.float16):
         return dtype
     return np.promote_types(dtype, np.float64)
 
 
-@SUM.kernel("cpu", staged=True)
-def _sum(out: TensorType, x: TensorType, axes: Axes, keepdim: bool) -> Launch:
-    carrier, dtype = _carrier(x, axes, out.dtype), out.dtype
-    if not out.shape and dtype in _ONES and (size := math.prod(x.sizes)) <= MAX_DOTTED:
-        ones = _ONES[dtype][:size]
-        return lambda x: np.asarray(np.vdot(x, ones))
-
-    def total(x: Array) -> Array:
-        return np.asarray(_add_up(x, axes, carrier, None, keepdim), dtype)
-
-    return lambda x: quiet().run(total, x)
+def summed(dtype: DType) -> DType:
+    return dtypes.int64 if dtype.kind in "biu" else dtype
 
 
-@MEAN.kernel("cpu", staged=True)
-def _mean(out: TensorType, x: TensorType, axes: Axes, keepdim: bool) -> Launch:
-    carrier, dtype = _carrier(x, axes, out.dtype), out.dtype
-    count = math.prod(x.sizes if axes is None else (x.sizes[axis] for axis in axes))
-
-    def average(x: Array) -> Array:
-        return np.asarray(_add_up(x, axes, carrier, None, keepdim) / count, dtype)
-
-    return lambda x: quiet().run(average, x)
+SUM = _define("sum", np.add, summed, "add")
+MEAN = _define("mean", np.add, lambda d: dtypes.float32 if d.kind in "biu" else d, "add")
+PROD = _define("prod", np.multiply, lambda d: d, None)  # another order could overflow differently
+MAX = _define("max", np.maximum, lambda d: d, "maximum")
+MIN = _define("min", np.minimum, lambda d: d, "minimum")
+PEAK = _define("peak", np.maximum, lambda d: d, "maximum")  # of floats, and -inf of none
+ANY = _define("any", np.logical_or, lambda _: dtypes.bool_, "maximum")
+ALL = _define("all", np.logical_and, lambda _: dtypes.bool_, "minimum")

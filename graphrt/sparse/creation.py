@@ -25,6 +25,7 @@ from graphrt.ops.operands import (
     check_indices,
     check_numeric,
     check_sizes,
+    first_outside,
 )
 from graphrt.sparse.handles import Coo, Csr
 from graphrt.tensor import Tensor
@@ -149,18 +150,12 @@ def _check_coo(indices: Array, values: Array, shape: tuple[int, ...]) -> tuple[A
         )
     indices = memory.copy(indices)  # the original may be shared with code that writes to it
     for coordinates, size in zip(indices, shape):
-        if (entry := _first_outside(coordinates, size)) is not None:
+        if (entry := first_outside(coordinates, size)) is not None:
             raise IndexError(
                 f"{_COO}: entry {entry} is at {indices[:, entry].tolist()}, "
                 f"outside the shape {list(shape)}"
             )
     return indices, values
-
-
-def _first_outside(coordinates: Array, size: int) -> int | None:
-    unsigned = coordinates.view(f"u{coordinates.itemsize}")
-    size = min(size, 1 << 8 * coordinates.itemsize - 1)  # negative ones read as this or more
-    return int((unsigned >= size).argmax()) if len(unsigned) and unsigned.max() >= size else None
 
 
 @register_op("sparse.csr", aliases=True)
@@ -196,7 +191,7 @@ def _check_csr(
     index = np.promote_types(crows.dtype, cols.dtype)
     crows, cols = (memory.copy(part.astype(index, copy=False)) for part in (crows, cols))
     crows = _joined_pointers(crows.reshape(matrices, rows + 1), len(cols))
-    if (entry := _first_outside(cols, shape[-1])) is not None:
+    if (entry := first_outside(cols, shape[-1])) is not None:
         raise IndexError(f"{_CSR}: cols[{entry}] is {cols[entry]}, outside the shape {list(shape)}")
     return crows, cols, values
 

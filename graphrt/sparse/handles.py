@@ -38,6 +38,19 @@ class SparseTensor(Tensor):
         twin._shape = shape
         return twin
 
+    def _facts(self) -> dict[str, bool]:
+        """What is known of the order of the indices, by attribute."""
+        return {
+            name: vars(self)[name]
+            for name in ("_coalesced", "_unique", "_ordered")
+            if name in vars(self)
+        }
+
+    def _unordered(self) -> "SparseTensor":
+        twin = self._handle()
+        vars(twin).update(dict.fromkeys(self._facts(), False))
+        return twin
+
     def _with_values(self, values: Tensor) -> Any:
         return self._rebuilt([*[*self._components().values()][:-1], values], self._shape)
 

@@ -1,5 +1,6 @@
 """Static mode: record ops into a `Program` once, and run it on many feeds."""
 
+from graphrt.static import nn
 from graphrt.static.executor import Executor
 from graphrt.static.placeholders import data
 from graphrt.static.program import (
@@ -17,5 +18,6 @@ __all__ = [
     "default_main_program",
     "default_startup_program",
     "name_scope",
+    "nn",
     "program_guard",
 ]

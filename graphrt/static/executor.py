@@ -11,9 +11,14 @@ from graphrt.tensor import wrap
 
 
 class Executor:
-    """Runs Programs on a device. Any number of threads may share one."""
+    """Runs Programs on a device. Any number of threads may share one.
 
-    def __init__(self, place: PlaceLike = None) -> None:
+    Args:
+        optimize: with False, each op runs as it does eagerly, with nothing fused or rewritten.
+    """
+
+    def __init__(self, place: PlaceLike = None, *, optimize: bool = True) -> None:
+        self._optimize = optimize
         self.place = as_place("Executor", place)
 
     def run(
@@ -40,10 +45,20 @@ class Executor:
         if not isinstance(program, Program):
             got = type(program).__name__
             raise TypeError(f"Executor.run: program must be a Program; got {got}")
-        named = feeds.by_name(program._block, {} if feed is None else feed)
+        if type(feed) is not dict or not feed.keys() <= program._block.feeds.keys():
+            feed = feeds.by_name(program._block, {} if feed is None else feed)
+        if return_numpy and type(fetch_list) is list:
+            # Dense tensors that were fetched before need none of the steps below.
+            values: tuple[Any, ...] = tuple([getattr(item, "_data", None) for item in fetch_list])
+            try:
+                plan, reader = program._plans[values, self._optimize]
+            except (KeyError, TypeError):
+                pass
+            else:
+                return plan.run(reader.read(feed))
         fetches = [] if fetch_list is None else program._fetches("Executor.run", fetch_list)
-        plan, reader = program._plan(fetches)
-        results = iter(plan.run(reader.read(named)))
+        plan, reader = program._plan(fetches, self._optimize)
+        results = iter(plan.run(reader.read(feed)))
         fetched: list[Any] = []
         for tensor in fetches:
             if isinstance(tensor, SparseTensor):

@@ -26,8 +26,6 @@ def by_name(block: Block, feed: Any) -> Mapping[str, Any]:
     """`feed` with a name for each key, all of which the Program declares."""
     if not isinstance(feed, (dict, Mapping)):
         raise TypeError(f"{_OP}: feed must be a dict; got {type(feed).__name__}")
-    if feed.keys() <= block.feeds.keys():
-        return feed
     return {_declared_name(block, key): item for key, item in feed.items()}
 
 

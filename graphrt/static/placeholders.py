@@ -32,6 +32,8 @@ def data(
     """
     if mode.block is None:
         raise RuntimeError("data: a placeholder needs program_guard or enable_static()")
+    if mode.block.parent is not None:
+        raise RuntimeError("data: a placeholder cannot be declared inside cond or while_loop")
     if not isinstance(name, str):
         raise TypeError(f"data: name must be a string; got {name!r}")
     if not isinstance(shape, list | tuple) or len(shape) > arrays.MAX_RANK:

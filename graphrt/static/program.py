@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from graphrt.compiler.plan import Plan, Result, values_read
-from graphrt.core.graph import Block, Value, needed_for
+from graphrt.compiler import passes
+from graphrt.compiler.graph import Graph, Result
+from graphrt.compiler.plan import Plan
+from graphrt.core.graph import Block, Call, Feed, Value
 from graphrt.core.places import PlaceLike, as_place
 from graphrt.core.printing import format_block
 from graphrt.dispatch import Mode, mode, mode_set
@@ -35,7 +37,7 @@ class Program:
     def __init__(self) -> None:
         self._block = Block()
         self._placeholders: dict[str, Tensor] = {}  # the latest of each name
-        self._plans: dict[tuple[Result, ...], tuple[Plan, Reader]] = {}
+        self._plans: dict[tuple[tuple[Result, ...], bool], tuple[Plan, Reader]] = {}
 
     def __str__(self) -> str:
         return format_block(self._block).rstrip() or "(an empty Program)"
@@ -43,22 +45,46 @@ class Program:
     def __repr__(self) -> str:
         return f"<Program of {len(self._block.nodes)} nodes, with feeds {list(self._placeholders)}>"
 
-    def draw(self, fetch_list: Any = None) -> graphviz.Digraph:
+    def draw(self, fetch_list: Any = None, *, optimized: bool = False) -> graphviz.Digraph:
         """A picture of the graph. Its `source` is DOT text; rendering it needs Graphviz's `dot`.
 
         Args:
             fetch_list: draw only what these need. By default everything is drawn, and the fetches
                 are those of earlier runs; before any, the outputs that no op uses.
+            optimized: draw what a run does, with a box around each group of ops that is one loop.
         """
         from graphrt.viz.picture import draw  # importing graphviz would slow every start
 
+        graph = self._graph("draw", fetch_list)
+        graph = passes.optimize(graph) if optimized else graph
+        nodes = (
+            [*_feeds_of(graph), *graph.nodes]
+            if optimized or fetch_list is not None
+            else self._block.nodes
+        )
+        return draw(nodes, [result for result in graph.results if isinstance(result, Value)])
+
+    def source(self, fetch_list: Any = None) -> str:
+        """The Python that is generated for these fetches: the run, and then each of its loops.
+
+        The fetches are by default those that `draw` shows.
+        """
+        return "\n\n".join(Plan(passes.optimize(self._graph("source", fetch_list))).sources())
+
+    def _graph(self, op: str, fetch_list: Any) -> Graph:
         if fetch_list is not None:
-            results = self._results(self._fetches("draw", fetch_list))
-            return draw(
-                needed_for(values_read(results)), [r for r in results if isinstance(r, Value)]
+            return Graph.of(self._block, self._results(self._fetches(op, fetch_list)))
+        results = [result for results, _ in list(self._plans) for result in results]
+        if not results:
+            used = {value for node in self._block.nodes for value in node.operands()}
+            made = (
+                value
+                for node in self._block.nodes
+                if isinstance(node, Call)
+                for value in node.outputs
             )
-        fetched = [r for results in list(self._plans) for r in results if isinstance(r, Value)]
-        return draw(self._block.nodes, fetched or None)
+            results = [value for value in made if value not in used]
+        return Graph.of(self._block, list(dict.fromkeys(results)))
 
     def _fetches(self, op: str, fetch_list: Any) -> list[Tensor]:
         """The tensors that a fetch list names. It may be nested, or a single item."""
@@ -79,11 +105,12 @@ class Program:
                 return [wrap(value)]
         raise ValueError(f"{op}: the Program has nothing named {fetch_list!r} to fetch")
 
-    def _plan(self, fetches: list[Tensor]) -> tuple[Plan, Reader]:
-        results = self._results(fetches)
-        if (found := self._plans.get(results)) is None:
-            plan = Plan(results)
-            found = self._plans[results] = plan, Reader(plan.feeds)
+    def _plan(self, fetches: list[Tensor], optimize: bool) -> tuple[Plan, Reader]:
+        key = self._results(fetches), optimize
+        if (found := self._plans.get(key)) is None:
+            graph = Graph.of(self._block, key[0])
+            plan = Plan(passes.optimize(graph) if optimize else graph)
+            found = self._plans[key] = plan, Reader(_feeds_of(graph))
         return found
 
     def _results(self, fetches: list[Tensor]) -> tuple[Result, ...]:
@@ -103,6 +130,11 @@ class Program:
         if data.node.block is not self._block:
             raise ValueError(f"cannot fetch {data!r}: it belongs to another Program")
         return data
+
+
+def _feeds_of(graph: Graph) -> list[Feed]:
+    nodes = dict.fromkeys(value.node for value in graph.parameters)
+    return [node for node in nodes if isinstance(node, Feed)]
 
 
 class _Defaults(threading.local):

@@ -7,8 +7,10 @@ from typing import Any
 
 import graphviz
 
+from graphrt.compiler.graph import constant
 from graphrt.core.graph import Call, Constant, Feed, Node, Value, sources_of
 from graphrt.core.printing import format_attrs, format_elements, shorten
+from graphrt.loops.group import Group
 
 _FONT = {"fontname": "Helvetica", "fontsize": "11"}
 _FEED = {"shape": "ellipse", "fillcolor": "#cfe8ff"}
@@ -42,26 +44,37 @@ def _install_hint() -> Iterator[None]:
         raise
 
 
-def draw(nodes: Sequence[Node], fetches: Sequence[Value] | None) -> Picture:
-    """Draw `nodes`. With no `fetches`, the outputs of ops that nothing uses stand in for them."""
+def draw(nodes: Sequence[Node], fetches: Sequence[Value]) -> Picture:
+    """Draw `nodes`, with the ops of each fused group and of each name scope in a box."""
     picture = Picture("program", node_attr=_FONT | {"style": "filled"}, graph_attr=_FONT)
     picture.attr("edge", **_FONT | {"fontsize": "9", "color": "#666666"})
-    scopes = defaultdict(list)
+    scopes: dict[tuple[str, ...], list[Node]] = defaultdict(list)
     for node in nodes:
-        scopes[node.origin.scope if isinstance(node, Call) else ()].append(node)
+        scope = node.origin.scope if isinstance(node, Call) else ()
+        if isinstance(node, Call) and isinstance(node.op, Group):
+            scalars = [constant(*item) for item in node.op.scalars.items()]
+            scopes[*scope, f"fused {node.outputs[0].name}"] += [*scalars, *node.op.calls]
+        else:
+            scopes[scope].append(node)
+    ids = {
+        value: _id(node)
+        for members in scopes.values()
+        for node in members
+        for value in node.outputs
+    }
     _add_scope(picture, (), scopes)
-    calls = [node for node in nodes if isinstance(node, Call)]
-    for call in calls:
+
+    def edge(value: Value, head: str, **attributes: str) -> None:
+        picture.edge(ids[value], head, _label(f" {value.type}"), **attributes)
+
+    for call in (node for members in scopes.values() for node in members if isinstance(node, Call)):
         for value in call.inputs:
-            _add_edge(picture, value, _id(call))
+            edge(value, _id(call))
         for value in dict.fromkeys(sources_of(call.attrs)):  # these only give it a size
-            _add_edge(picture, value, _id(call), style="dashed")
-    if fetches is None:
-        used = {value for call in calls for value in call.operands()}
-        fetches = [value for call in calls for value in call.outputs if value not in used]
+            edge(value, _id(call), style="dashed")
     for number, value in enumerate(dict.fromkeys(fetches)):
         picture.node(f"fetch{number}", _label(f"fetch {value.name}"), **_FETCH)
-        _add_edge(picture, value, f"fetch{number}")
+        edge(value, f"fetch{number}")
     return picture
 
 
@@ -88,12 +101,14 @@ def _add_node(graph: Any, node: Node) -> None:
         graph.node(_id(node), _label(node.op.name, *format_attrs(node)), **_OP)
 
 
-def _add_edge(graph: Any, value: Value, head: str, **attributes: str) -> None:
-    graph.edge(_id(value.node), head, _label(f" {value.type}"), **attributes)
-
-
 def _id(node: Node) -> str:
-    return f"node{node.position}"
+    """From its first value, whose number is unique among calls and constants."""
+    first = node.outputs[0]
+    return (
+        f"feed{node.position}"
+        if isinstance(node, Feed)
+        else f"node{first.name.lstrip('%').replace('.', '_')}"
+    )
 
 
 def _label(*lines: str) -> str:

@@ -3,7 +3,7 @@ import operator
 import numpy as np
 
 import graphrt as gr
-from tests.cases.sparse import coo, coo_parts, csr
+from tests.cases.sparse import coo, coo_parts, csr, csr_parts
 from tests.harness import Case, Raises
 
 matmul = operator.matmul
@@ -41,6 +41,15 @@ def cases():
                 f"{name} product {m, k, n}", lambda x, b, y: (x @ b, x @ y), inputs, (zeros,) * 2
             )
 
+    x, y = layouts(np.float32([[1, 2], [0, -1]]))["CSR"], np.float32([[3, 0, 1], [0, 2, 1]])
+    best = lambda x, y: csr_parts(gr.sparse.topk(x @ y.to_sparse_csr(), 1))  # noqa: E731
+    yield Case("the best of a sparse product", best, [x, y], ([0, 1, 2], [1, 2], [4, -1]))
+    yield Case(
+        "the best of a dense product",
+        lambda x, y: gr.topk(x @ y, 1),
+        [x, y],
+        ([[4], [0]], [[1], [0]]),
+    )
     twice = csr([0, 2], [0, 0], [True, True], [1, 1])
     yield Case("duplicates add before promotion", matmul, [twice, [2.0]], np.float32([2]))
     yield Case(

@@ -16,7 +16,7 @@ def test_text_shows_types_attrs_and_scopes(program):
         "x: float32[batch, ?0] = feed()",
         "k: int64[] = feed()",
         "%0: float32[batch, k], %1: int64[batch, k] = "
-        "topk(x, k=k, zero_is_all=False, axis=1, largest=True, dtype=int64)  # rank",
+        "topk(x, k=k, rule='exact', axis=1, largest=True, dtype=int64)  # rank",
         "%2: string[8] = constant(['a', 'b', 'c', ...])",
         "%3: string[batch, k] = gather(%2, %1, axis=None, batch_dims=0)",
     ]

@@ -54,3 +54,13 @@ def test_users_text_stays_text(text):
 def test_unprintable_and_endless_text_still_renders():
     svg = ranking("a\0\n" + "x" * 50_000, "s")[0].draw().pipe("svg")
     assert rb"feed a\x00\n" in svg
+
+
+def test_the_optimised_graph_boxes_each_fused_group_and_the_source_names_its_ops():
+    program = gr.static.Program()
+    with gr.static.program_guard(program):
+        gr.sort(gr.tanh(gr.static.data("x", [None]) * 2))
+    assert "cluster" not in program.draw().source
+    box = program.draw(optimized=True).source.split("subgraph cluster")[1].split("\t}")[0]
+    assert "fused" in box and "multiply" in box and "tanh" in box and "sort" not in box
+    assert "multiply tanh" in program.source() and "= tanh(" in program.source()

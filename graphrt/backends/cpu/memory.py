@@ -9,7 +9,7 @@ import itertools
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -80,6 +80,13 @@ def empty(shape: tuple[int, ...], dtype: DType) -> Array:
     return np.asarray(_Lease(block, shape, dtype))
 
 
+def is_own_memory(array: Array) -> bool:
+    """Whether every view of the memory of `array` must refer to `array` itself."""
+    return array.flags.writeable and (
+        array.flags.owndata or isinstance(cast(object, array.base), _Lease)
+    )
+
+
 def _assign(target: Array, source: Array, start: int, stop: int) -> None:
     target[start:stop] = source[start:stop]
 
@@ -91,6 +98,8 @@ def copy(source: Array) -> Array:
     result = target = empty(source.shape, source.dtype)
     if source.flags.c_contiguous:
         target, source = target.reshape(-1), source.reshape(-1)
+    while len(target) == 1 and target.ndim > 1:
+        target, source = target[0], source[0]
     threads.over_range(_assign, len(target), source.nbytes // 8, target, source)
     return result
 
@@ -102,5 +111,7 @@ def _fill(target: Array, value: Any, start: int, stop: int) -> None:
 def full(shape: tuple[int, ...], value: Any, dtype: DType) -> Array:
     """An array with `value` everywhere."""
     result = empty(shape, dtype)
-    threads.over_range(_fill, result.size, result.nbytes // 8, result.reshape(-1), value)
+    threads.over_range(
+        _fill, result.size, result.nbytes // 8 * (dtype.kind != "T"), result.reshape(-1), value
+    )
     return result

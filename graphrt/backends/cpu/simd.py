@@ -100,9 +100,68 @@ class Emitter:
         limit = self.spread(count, types.int64, numbers)
         return self.builder.icmp_signed("<", numbers.llvm(list(range(lanes))), limit)
 
-    def if_whole(self, count: Any, vector: VectorType) -> Any:
-        """Branch on whether `count` fills a vector, which then needs no mask: masks are slow."""
-        return self.builder.if_else(self.builder.icmp_signed(">=", count, _I64(vector.lanes)), True)
+    def if_whole(
+        self, count: Any, vector: VectorType, whole: Callable[[], Any], part: Callable[[Any], Any]
+    ) -> Any:
+        """`whole()` if `count` fills a vector, and otherwise `part(mask)`: masks are slow."""
+        b, outcomes = self.builder, []
+        with b.if_else(b.icmp_signed(">=", count, _I64(vector.lanes)), likely=True) as (yes, no):
+            with yes:
+                outcomes.append((whole(), b.block))
+            with no:
+                outcomes.append((part(self.first_lanes(count, vector.lanes)), b.block))
+        if outcomes[0][0].type == ir.VoidType():
+            return None
+        result = b.phi(outcomes[0][0].type)
+        for outcome in outcomes:
+            result.add_incoming(*outcome)
+        return result
+
+    def load_first(self, data: Any, at: Any, count: Any, vector: VectorType, rest: Any) -> Any:
+        b, piece = (
+            self.builder,
+            VectorType(
+                vector.dtype, min(vector.lanes, REGISTER_BYTES * 8 // vector.dtype.bitwidth)
+            ),
+        )
+
+        def part(mask: Any) -> Any:
+            pieces = []
+            for start in range(0, vector.lanes, piece.lanes):
+                # A register with no lanes to load still waits for its line: point it at the first.
+                lanes = list(range(start, start + piece.lanes))
+                is_spare = b.icmp_signed("<=", count, _I64(start))
+                address = self.address(data, b.select(is_spare, at, b.add(at, _I64(start))), piece)
+                some, fill = self.shuffle(mask, mask, lanes), self.shuffle(rest, rest, lanes)
+                pieces.append(
+                    self.call(
+                        f"llvm.masked.load.{piece.suffix}.p0",
+                        piece.llvm,
+                        address,
+                        _I32(1),
+                        some,
+                        fill,
+                    )
+                )
+            while len(pieces) > 1:
+                both = list(range(2 * pieces[0].type.count))
+                pieces = [self.shuffle(x, y, both) for x, y in zip(pieces[::2], pieces[1::2])]
+            return pieces[0]
+
+        return self.if_whole(count, vector, lambda: self.load(data, at, vector), part)
+
+    def store_first(self, data: Any, at: Any, count: Any, vector: VectorType, value: Any) -> None:
+        name, address = f"llvm.masked.store.{vector.suffix}.p0", self.address(data, at, vector)
+        self.if_whole(
+            count,
+            vector,
+            lambda: self.store(data, at, vector, value),
+            lambda mask: self.call(name, ir.VoidType(), value, address, _I32(1), mask),
+        )
+
+    def prefetch(self, data: Any, at: Any) -> None:
+        address = self.builder.bitcast(self.builder.gep(data, [at]), cgutils.voidptr_t)
+        self.call("llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
 
     def extreme(self, which: str, vector: VectorType, a: Any, b: Any) -> Any:
         """The lane-wise "min" or "max" of integers."""
@@ -197,16 +256,7 @@ def load_first(array: Any, at: Any, count: Any, rest: Any) -> Lowering:
     """Up to `count` elements, followed by the lanes of `rest`. No other memory is touched."""
 
     def emit(e: Emitter, a: Any, i: Any, n: Any, fill: Any) -> Any:
-        data, i, n = e.data(a, array), e.integer(i, at), e.integer(n, count)
-        result = cgutils.alloca_once(e.builder, rest.llvm)
-        with e.if_whole(n, rest) as (whole, part):
-            with whole:
-                e.builder.store(e.load(data, i, rest), result)
-            with part:
-                name, mask = f"llvm.masked.load.{rest.suffix}.p0", e.first_lanes(n, rest.lanes)
-                loaded = e.call(name, rest.llvm, e.address(data, i, rest), _I32(1), mask, fill)
-                e.builder.store(loaded, result)
-        return e.builder.load(result)
+        return e.load_first(e.data(a, array), e.integer(i, at), e.integer(n, count), rest, fill)
 
     return rest, emit
 
@@ -216,13 +266,7 @@ def store_first(array: Any, at: Any, count: Any, vector: Any) -> Lowering:
     """Store up to `count` lanes."""
 
     def emit(e: Emitter, a: Any, i: Any, n: Any, v: Any) -> None:
-        data, i, n = e.data(a, array), e.integer(i, at), e.integer(n, count)
-        with e.if_whole(n, vector) as (whole, part):
-            with whole:
-                e.store(data, i, vector, v)
-            with part:
-                name, mask = f"llvm.masked.store.{vector.suffix}.p0", e.first_lanes(n, vector.lanes)
-                e.call(name, ir.VoidType(), v, e.address(data, i, vector), _I32(1), mask)
+        e.store_first(e.data(a, array), e.integer(i, at), e.integer(n, count), vector, v)
 
     return types.void, emit
 
@@ -248,13 +292,7 @@ def fence() -> Lowering:
 @instruction
 def prefetch(array: Any, at: Any) -> Lowering:
     """Start fetching an element into the cache. Any position is safe."""
-
-    def emit(e: Emitter, a: Any, i: Any) -> None:
-        address = e.builder.gep(e.data(a, array), [e.integer(i, at)])
-        address = e.builder.bitcast(address, cgutils.voidptr_t)
-        e.call("llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
-
-    return types.void, emit
+    return types.void, lambda e, a, i: e.prefetch(e.data(a, array), e.integer(i, at))
 
 
 @instruction

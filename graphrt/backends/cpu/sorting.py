@@ -35,7 +35,7 @@ def _by_numpy(words: Array, start: int, stop: int) -> None:
 
 
 @kernel
-def _is_sorted(words: Array) -> bool:
+def is_sorted(words: Array) -> bool:
     for at in range(0, len(words) - 1, 16):
         count, same = len(words) - 1 - at, simd.splat(words, 0, 16)
         falls = simd.load_first(words, at, count, same) > simd.load_first(
@@ -48,7 +48,7 @@ def _is_sorted(words: Array) -> bool:
 
 def _sort_long_row(words: Array) -> Array:
     """Sort a run in each thread, then merge neighbouring runs with all threads."""
-    if _is_sorted(words):
+    if is_sorted(words):
         return words
     runs = threads.count_threads(len(words) * SORT_COST)
     cuts = threads.even_cuts(len(words), runs)

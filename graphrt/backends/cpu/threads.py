@@ -146,7 +146,11 @@ def even_cuts(total: int, parts: int) -> list[int]:
 
 def ragged_cuts(offsets: Array, work: int) -> list[int]:
     """Bounds of ranges of rows with about equal entries, where row i starts at `offsets[i]`."""
-    rows, parts = len(offsets) - 1, count_parts(work)
+    return weighted_cuts(offsets, count_parts(work))
+
+
+def weighted_cuts(offsets: Array, parts: int) -> list[int]:
+    rows = len(offsets) - 1
     if parts == 1:
         return [0, rows]
     shares = [offsets.dtype.type(int(offsets[-1]) * part // parts) for part in range(1, parts)]

@@ -64,7 +64,7 @@ def swap_last_axes(x: Array) -> Array:
     outer, rows, columns = x.shape
     if rows == 1 or columns == 1:
         return x.reshape(outer, columns, rows)
-    if x.nbytes < memory.MIN_RECYCLED_BYTES or x.itemsize > 8:
+    if x.nbytes < memory.MIN_RECYCLED_BYTES or x.itemsize > 8 or x.dtype.kind == "T":
         return memory.copy(x.swapaxes(1, 2))
     result, bits = memory.empty((outer, columns, rows), x.dtype), f"i{x.itemsize}"
     tiles = outer * -(-rows // TILE) * -(-columns // TILE)

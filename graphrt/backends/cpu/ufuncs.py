@@ -27,32 +27,43 @@ def prepare(ufunc: Any, out: TensorType, operands: Sequence[TensorType], dtype: 
     def compute(result: Array, *inputs: Array) -> None:
         ufunc(*inputs, out=result, signature=signature, casting="unsafe")
 
-    return lambda *inputs: _in_slabs(compute, memory.empty(out.sizes, out.dtype), inputs)
+    return lambda *inputs: in_slabs(compute, out, inputs)
 
 
 def cast(x: Array, dtype: DType) -> Array:
     if x.nbytes < memory.MIN_RECYCLED_BYTES:
         return arrays.convert(x, dtype)
     x = x.real if dtype.kind not in "cb" else x
-    return _in_slabs(_assign, memory.empty(x.shape, dtype), [x])
+    return in_slabs(_assign, TensorType(x.shape, dtype), [x])
 
 
 def _assign(result: Array, x: Array) -> None:
     result[...] = x
 
 
-def _in_slabs(compute: Callable[..., None], result: Array, inputs: Sequence[Array]) -> Array:
-    """Fill `result` by `compute(result, *inputs)`, cut along one axis among the threads."""
-    parts = threads.count_parts(result.size)
-    if parts == 1:
+def in_slabs(compute: Callable[..., None], out: TensorType, inputs: Sequence[Array]) -> Array:
+    """Fill an array by `compute(result, *inputs)`, on threads."""
+    result = memory.empty(out.sizes, out.dtype)
+    if result.size < 2 * threads.GRAIN or out.dtype.kind == "T":
         quiet().run(compute, result, *inputs)
-        return result
-    axis = max(range(result.ndim), key=lambda axis: min(result.shape[axis], 4 * parts))
-    whole = [result, *(np.broadcast_to(x, result.shape) for x in inputs)]
+    else:
+        across(
+            None, compute, result, *(np.broadcast_to(x, out.sizes) if x.ndim else x for x in inputs)
+        )
+    return result
+
+
+def across(whole: int | None, compute: Callable[..., Any], *arrays: Array) -> None:
+    """`compute(*arrays)`, on slabs that the threads share, with the axis `whole` uncut."""
+    shape, parts = arrays[0].shape, threads.count_parts(max(x.size for x in arrays))
+    axes = [axis for axis in range(len(shape)) if axis != whole]
+    if parts == 1 or not axes:
+        quiet().run(compute, *arrays)
+        return
+    axis = max(axes, key=lambda axis: min(shape[axis], 4 * parts))
 
     def slab(start: int, stop: int) -> None:
         at = (slice(None),) * axis + (slice(start, stop),)
-        quiet().run(compute, *(x[at] for x in whole))
+        quiet().run(compute, *(x[at] if x.ndim else x for x in arrays))
 
-    threads.over_cuts(slab, threads.even_cuts(result.shape[axis], parts))
-    return result
+    threads.over_cuts(slab, threads.even_cuts(shape[axis], parts))

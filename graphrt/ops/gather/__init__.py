@@ -5,6 +5,7 @@ from graphrt.core.arguments import as_axis, as_int
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
+from graphrt.loops import ir
 from graphrt.ops.operands import TensorLike, as_indices, as_tensor, check_indices
 from graphrt.tensor import Tensor, method
 
@@ -36,10 +37,10 @@ def gather(
 
 
 def resolve_axes(
-    x: TensorType, index: TensorType, axis: int | None, batch_dims: int
+    x: TensorType | ir.Operand, index: TensorType | ir.Operand, axis: int | None, batch_dims: int
 ) -> tuple[int, int]:
     """`axis` and `batch_dims` as non-negative ints."""
-    if not x.shape:
+    if not x.ndim:
         raise ValueError("gather: x must have at least one dim; got a 0-d tensor")
     if axis == 0:
         return 0, 0
@@ -69,3 +70,13 @@ def GATHER(x: TensorType, index: TensorType, axis: int | None, batch_dims: int) 
     if len(shape) > arrays.MAX_RANK:
         raise ValueError(f"gather: the result may have {arrays.MAX_RANK} dims; got {len(shape)}")
     return TensorType(shape, x.dtype)
+
+
+@GATHER.loop()
+def _element(
+    out: ir.Element, x: ir.Operand, index: ir.Operand, axis: int | None, batch_dims: int
+) -> ir.Expr:
+    axis, batch = resolve_axes(x, index, axis, batch_dims)
+    at, after = out.index, axis + index.ndim - batch
+    position = ir.position(index[at[:batch] + at[axis:after]], x.size(axis))
+    return x[(*at[:axis], position, *at[after:])]

@@ -81,7 +81,7 @@ def topk(
         TOPK,
         (x,),
         k if type(k) is int else as_size("topk", "k", k),
-        not isinstance(k, Tensor),
+        "exact" if isinstance(k, Tensor) else "0 is all",
         as_axis("topk", -1 if axis is None else axis, x._data.ndim),
         as_flag("topk", "largest", largest),
         dtypes.as_dtype("topk", dtype),
@@ -120,12 +120,15 @@ def ARGSORT(x: TensorType, axis: int, descending: bool, dtype: DType) -> TensorT
 
 @register_op("topk", package=__name__)
 def TOPK(
-    x: TensorType, k: Dim, zero_is_all: bool, axis: int, largest: bool, dtype: DType
+    x: TensorType, k: Dim, rule: str, axis: int, largest: bool, dtype: DType
 ) -> tuple[TensorType, TensorType]:
+    """`rule` says how to read `k`: "exact", "0 is all" or "at most"."""
     length = _checked_length("topk", x, axis, dtype)
+    if rule == "at most":
+        k = min(k, length) if isinstance(k, int) and isinstance(length, int) else dims.fresh()
     if dims.exceeds(0, k) or dims.exceeds(k, length):
         raise ValueError(f"topk: k must be in [0, {length}], the length of axis {axis}; got {k}")
-    if zero_is_all and k != length and not dims.differ(k, 0):
+    if rule == "0 is all" and k != length and not dims.differ(k, 0):
         k = length if k == 0 else dims.fresh()
     if not x.shape and k == 0:
         raise ValueError("topk: k must be 1, the length of a 0-d tensor; got 0")

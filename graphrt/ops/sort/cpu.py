@@ -28,7 +28,7 @@ RowKernel = Callable[..., None]  # fills flat outputs from a flat input, for som
 @SORT.kernel("cpu", staged=True)
 def _sort(out: TensorType, x: TensorType, axis: int, descending: bool) -> Launch:
     if x.dtype == dtypes.string:
-        first = _by_rank(x, 0, True, axis, descending, dtypes.int64)
+        first = _by_rank(x, 0, "0 is all", axis, descending, dtypes.int64)
         return lambda x: first(x)[0]
     n, (bits, order) = _length(x, axis), order_of(x.dtype, descending)
 
@@ -41,7 +41,7 @@ def _sort(out: TensorType, x: TensorType, axis: int, descending: bool) -> Launch
 @ARGSORT.kernel("cpu", staged=True)
 def _argsort(out: TensorType, x: TensorType, axis: int, descending: bool, dtype: DType) -> Launch:
     if x.dtype == dtypes.string:
-        first = _by_rank(x, 0, True, axis, descending, dtype)
+        first = _by_rank(x, 0, "0 is all", axis, descending, dtype)
         return lambda x: first(x)[1]
     n, (bits, order) = _length(x, axis), order_of(x.dtype, descending)
 
@@ -56,13 +56,13 @@ def _topk(
     outs: Sequence[TensorType],
     x: TensorType,
     k: int,
-    zero_is_all: bool,
+    rule: str,
     axis: int,
     largest: bool,
     dtype: DType,
 ) -> Launch:
     if x.dtype == dtypes.string:
-        return _by_rank(x, k, zero_is_all, axis, largest, dtype)
+        return _by_rank(x, k, rule, axis, largest, dtype)
     n, k, (bits, order) = _length(x, axis), _length(outs[0], axis), order_of(x.dtype, largest)
 
     def rows(x: Array, values: Array, indices: Array) -> None:
@@ -77,15 +77,13 @@ def _topk(
     return _along(axis, x, outs, rows, SORT_COST // 2, SORTED_BLOCK * 2)
 
 
-def _by_rank(
-    x: TensorType, k: int, zero_is_all: bool, axis: int, largest: bool, dtype: DType
-) -> Launch:
+def _by_rank(x: TensorType, k: int, rule: str, axis: int, largest: bool, dtype: DType) -> Launch:
     """The top-k of strings, as that of their ranks."""
 
     def launch(x: Array) -> tuple[Array, Array]:
         # As Python's strings: NumPy's own comparison stops at a NUL.
         ranks = np.asarray(np.unique(x.astype(object), return_inverse=True)[1]).reshape(x.shape)
-        positions = TOPK.run([ranks], (k, zero_is_all, axis, largest, dtypes.int64))[1]
+        positions = TOPK.run([ranks], (k, rule, axis, largest, dtypes.int64))[1]
         return np.take_along_axis(x, positions, axis) if x.ndim else x.copy(), positions.astype(
             dtype
         )

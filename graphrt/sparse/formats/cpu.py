@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from graphrt.backends.cpu import memory, simd, threads
-from graphrt.backends.cpu.jit import helper, kernel
+from graphrt.backends.cpu.jit import kernel
+from graphrt.backends.cpu.ragged import row_pointers
 from graphrt.core import dtypes
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import Launch
@@ -97,7 +98,7 @@ def _compress(outs: tuple[TensorType, ...], indices: TensorType, shape: Sizes) -
 
     def small(indices: Array) -> tuple[Array, Array]:
         crows = np.empty(rows + 1, dtype)
-        _row_pointers(indices, crows, 0, rows)
+        row_pointers(indices, crows, 0, rows)
         return crows, indices[1]
 
     def launch(indices: Array) -> tuple[Array, Array]:
@@ -105,32 +106,10 @@ def _compress(outs: tuple[TensorType, ...], indices: TensorType, shape: Sizes) -
         if len(shape) == 3:
             tall = relocate("to_sparse_csr", indices[:2], shape[:2], (rows,), dtypes.int64, axis=0)
         crows = memory.empty((rows + 1,), dtype)
-        threads.over_range(_row_pointers, rows, rows + nnz, tall, crows)
+        threads.over_range(row_pointers, rows, rows + nnz, tall, crows)
         return crows, indices[-1]
 
     return small if len(shape) == 2 and rows + nnz < threads.GRAIN else launch
-
-
-@helper
-def _first_at_least(ascending: Array, bound: int) -> int:
-    low, high = 0, len(ascending)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if ascending[middle] < bound else (low, middle)
-    return low
-
-
-@kernel
-def _row_pointers(indices: Array, crows: Array, start: int, stop: int) -> None:
-    """Each entry says where its row ends, with no branch; empty rows then copy the one before."""
-    rows, ends = indices[0], crows[1:]
-    end = _first_at_least(rows, start)
-    crows[0], ends[start:stop] = 0, 0
-    for i in range(end, _first_at_least(rows, stop)):
-        ends[np.uint64(rows[np.uint64(i)])] = i + 1
-    for row in range(start, stop):
-        end = max(end, ends[np.uint64(row)])
-        ends[np.uint64(row)] = end
 
 
 @EXPAND.kernel("cpu", staged=True)

@@ -11,6 +11,8 @@ from graphrt.dispatch import apply
 from graphrt.ops.elementwise import cast
 from graphrt.ops.layout import transpose
 from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
+from graphrt.ops.sort import TOPK
+from graphrt.sparse import selection
 from graphrt.sparse.duplicates import coalesce
 from graphrt.sparse.formats import as_coo, to_sparse_coo, to_sparse_csr, with_dtype
 from graphrt.sparse.handles import Coo, Csr, SparseTensor, expect
@@ -156,3 +158,15 @@ def COO_COO(
     _check_inner(x_shape, y_shape)
     nnz = dims.fresh()
     return TensorType((2, nnz), dtypes.int64), TensorType((nnz,), x_values.dtype)
+
+
+@register_op("sparse.matmul_topk.csr_csr", package=__name__, attrs=("x_shape", "y_shape", "k"))
+def CSR_CSR_TOPK(*arguments: Any) -> Any:
+    """`sparse.topk` of a product that is never held whole."""
+    return selection.TOPK.infer(*CSR_CSR.infer(*arguments[:-1]), arguments[-1])
+
+
+@register_op("sparse.matmul_topk.csr_dense", package=__name__, attrs=("shape", "topk"))
+def CSR_DENSE_TOPK(*arguments: Any) -> Any:
+    """The top-k of each row of a product that is never held whole."""
+    return TOPK.infer(CSR_DENSE.infer(*arguments[:-1]), *arguments[-1])

@@ -10,7 +10,7 @@ from graphrt.backends.cpu.jit import helper, kernel
 from graphrt.backends.cpu.simd import CACHE_LINE
 from graphrt.core.dtypes import Array
 
-ENTRIES_AHEAD = 32  # how far prefetching runs ahead: enough to cover the latency of memory
+ENTRIES_AHEAD = 48  # how far prefetching runs ahead: enough to cover the latency of memory
 # Narrow rows of a dense side up to this size are near enough that prefetching only gets in the way.
 MAX_UNPREFETCHED_BYTES = 1 << 23
 MAX_PANEL_BYTES = 8 * simd.REGISTER_BYTES  # the running sums of a row must stay in registers

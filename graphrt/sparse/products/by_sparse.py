@@ -1,6 +1,5 @@
 """Sparse times sparse on the CPU: Gustavson's method, once to count and once to fill."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from graphrt.sparse.formats import check_fits
 # than the minimum, it is cheaper to number the ones that occur.
 MAX_COLUMNS_PER_ENTRY = 16
 MIN_RENUMBERED_COLUMNS = 1 << 17
+MAX_UNCOUNTED = 1 << 20  # up to this many products, one thread just makes room for them all
 ENTRIES_AHEAD = 6  # how far prefetching runs ahead in x: enough to cover the latency of memory
 
 
@@ -23,15 +23,26 @@ class Rows(NamedTuple):
     cols: Array
     values: Array
 
+    def between(self, start: int, stop: int) -> "Rows":
+        entries = slice(self.crows[start], self.crows[stop])
+        return Rows(
+            self.crows[start : stop + 1] - entries.start, self.cols[entries], self.values[entries]
+        )
 
-def multiply(x: Rows, y: Rows, columns: int, index: DType) -> Rows:
-    """The product, with the columns of each row in the order in which they first occur."""
-    rows = len(x.crows) - 1
-    counts = memory.empty((rows + 1,), dtypes.int64)
+
+def count_products(x: Rows, y: Rows) -> Array:
+    """How many multiplications come before each row of the product, and how many in all."""
+    counts = memory.empty(x.crows.shape, dtypes.int64)
     counts[0] = 0
     cuts = threads.ragged_cuts(x.crows, 2 * len(x.cols))
     threads.over_cuts(_count_products, cuts, x.crows, x.cols, y.crows, counts)
-    products = int(np.cumsum(counts, out=counts)[-1])
+    return np.cumsum(counts, out=counts)
+
+
+def multiply(x: Rows, y: Rows, columns: int, index: DType) -> Rows:
+    """The product, whose rows have no duplicates but may be unsorted."""
+    counts = count_products(x, y)
+    rows, products = len(counts) - 1, int(counts[-1])
     if columns > max(MAX_COLUMNS_PER_ENTRY * min(products, len(y.cols)), MIN_RENUMBERED_COLUMNS):
         x, y = _rows_met(x, y) if products < len(y.cols) else (x, y)
         labels, cols = np.unique(y.cols, return_inverse=True)
@@ -42,17 +53,25 @@ def multiply(x: Rows, y: Rows, columns: int, index: DType) -> Rows:
 
     narrow = dtypes.int32 if max(rows, products) <= dtypes.INT32_MAX else dtypes.int64
 
-    def with_slots(kernel: Callable[..., None], *arrays: Array) -> None:
-        threads.over_cuts(
-            lambda *span: kernel(memory.full((columns,), -1, narrow), *arrays, *span), cuts
-        )
+    def count(start: int, stop: int) -> None:
+        last_row = memory.full((columns,), -1, narrow)
+        _count_columns(last_row, x.crows, x.cols, y.crows, y.cols, counts, start, stop)
 
-    with_slots(_count_columns, x.crows, x.cols, y.crows, y.cols, counts)
-    nnz = int(np.cumsum(counts, out=counts)[-1])
-    check_fits("sparse.matmul", "entries", nnz, index)
-    cols, values = memory.empty((nnz,), index), memory.empty((nnz,), x.values.dtype)
-    with_slots(_fill, *x, *y, counts, cols, values)
-    return Rows(counts.astype(index, copy=False), cols, values)
+    def fill(start: int, stop: int) -> None:
+        scratch = memory.full((columns,), -1, narrow), memory.empty((columns,), values.dtype)
+        _fill(*scratch, *x, *y, counts, crows, cols, values, start, stop)
+
+    if len(cuts) == 2 and products <= MAX_UNCOUNTED:
+        crows, room = np.zeros_like(counts), products
+    else:
+        threads.over_cuts(count, cuts)
+        crows, room = counts, int(np.cumsum(counts, out=counts)[-1])
+    check_fits("sparse.matmul", "entries", room, index)
+    cols, values = memory.empty((room,), index), memory.empty((room,), x.values.dtype)
+    threads.over_cuts(fill, cuts)
+    if crows[-1] < room:
+        cols, values = (memory.copy(part[: crows[-1]]) for part in (cols, values))
+    return Rows(crows.astype(index, copy=False), cols, values)
 
 
 def _rows_met(x: Rows, y: Rows) -> tuple[Rows, Rows]:
@@ -82,15 +101,20 @@ def _prefetch_row(array: Array, start: int) -> None:
     simd.prefetch(array, start + simd.per_line(array))
 
 
+@helper
+def _row_products(x_crows: Array, x_cols: Array, y_crows: Array, row: int) -> int:
+    count = 0
+    for i in _span(x_crows, row):
+        count += y_crows[np.uint64(x_cols[i] + 1)] - y_crows[np.uint64(x_cols[i])]
+    return count
+
+
 @kernel
 def _count_products(
     x_crows: Array, x_cols: Array, y_crows: Array, counts: Array, start: int, stop: int
 ) -> None:
     for row in range(start, stop):
-        count = 0
-        for i in _span(x_crows, row):
-            count += y_crows[np.uint64(x_cols[i] + 1)] - y_crows[np.uint64(x_cols[i])]
-        counts[row + 1] = count
+        counts[row + 1] = _row_products(x_crows, x_cols, y_crows, row)
 
 
 @kernel
@@ -118,22 +142,41 @@ def _count_columns(
 @kernel
 def _fill(
     slots: Array,
+    sums: Array,
     x_crows: Array,
     x_cols: Array,
     x_values: Array,
     y_crows: Array,
     y_cols: Array,
     y_values: Array,
+    bounds: Array,
     crows: Array,
     cols: Array,
     values: Array,
     start: int,
     stop: int,
 ) -> None:
-    """`slots` holds where each column last went: before the row's start means not in this row."""
+    """`slots` holds where each column last went: before the row's start means not in this row.
+
+    The steps of `bounds` are at least the lengths of the rows. A row with more products than there
+    are columns is added up densely in `sums`, which takes fewer steps for each.
+    """
     for row in range(start, stop):
         begin = end = crows[row]
-        values[begin : crows[row + 1]] = 0
+        if _row_products(x_crows, x_cols, y_crows, row) > len(slots):
+            sums[:] = 0
+            for i in _span(x_crows, row):
+                scale = x_values[i]
+                for j in _span(y_crows, x_cols[i]):
+                    slots[np.uint64(y_cols[j])] = begin
+                    sums[np.uint64(y_cols[j])] += scale * y_values[j]
+            for place in range(len(slots)):
+                if slots[place] == begin:
+                    cols[np.uint64(end)], values[np.uint64(end)] = place, sums[place]
+                    end += 1
+            crows[row + 1] = end
+            continue
+        values[begin : begin + min(bounds[row + 1] - bounds[row], len(slots))] = 0
         for i in _span(x_crows, row):
             ahead, scale = _start_ahead(x_cols, y_crows, i), x_values[i]
             _prefetch_row(y_cols, ahead)
@@ -145,3 +188,4 @@ def _fill(
                 slots[col], cols[slot] = slot, col
                 values[slot] += scale * y_values[j]
                 end += is_new
+        crows[row + 1] = end

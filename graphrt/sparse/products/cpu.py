@@ -1,18 +1,29 @@
 """The CPU kernels of the sparse products, in the few dtypes that they are compiled for."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from graphrt.backends.cpu import ufuncs
+from graphrt.backends.cpu import threads, ufuncs
 from graphrt.core import dtypes
 from graphrt.core.dtypes import Array, DType
+from graphrt.ops.sort import TOPK
+from graphrt.sparse import selection
 from graphrt.sparse.coordinates import Sizes
 from graphrt.sparse.formats import COMPRESS, EXPAND
-from graphrt.sparse.products import COO_COO, COO_DENSE, CSR_CSR, CSR_DENSE
+from graphrt.sparse.products import (
+    COO_COO,
+    COO_DENSE,
+    CSR_CSR,
+    CSR_CSR_TOPK,
+    CSR_DENSE,
+    CSR_DENSE_TOPK,
+)
 from graphrt.sparse.products.by_dense import coo_times_dense, csr_times_dense
-from graphrt.sparse.products.by_sparse import Rows, multiply
+from graphrt.sparse.products.by_sparse import Rows, count_products, multiply
 
+BLOCK_SCORES = 1 << 19  # of a product that goes on to a top-k: they stay in the cache until then
 MAX_ROWS_PER_ENTRY = 8  # with more, a pointer for each row would cost more than the entries
 
 
@@ -72,6 +83,39 @@ def _coo_coo(
     if x_labels is not None:
         indices[0] = x_labels[indices[0]]
     return indices, _narrowed(values, x_values.dtype)
+
+
+@CSR_CSR_TOPK.kernel("cpu")
+def _csr_csr_topk(*arguments: Any) -> tuple[Array, ...]:
+    *parts, x_shape, y_shape, k = arguments
+    x, y = Rows(*parts[:3]), Rows(*parts[3:])
+    products, select = count_products(x, y), selection.TOPK.load("cpu").function
+    # Each block clears a slot for every column, so it should have work in proportion.
+    blocks = int(products[-1]) // max(BLOCK_SCORES, min(y_shape[1], len(y.cols))) + 1
+    cuts = threads.weighted_cuts(
+        products, max(blocks, threads.count_threads(4 * int(products[-1])))
+    )
+
+    def best_of(start: int, stop: int) -> tuple[Array, ...]:
+        return select(*_csr_csr(*x.between(start, stop), *y, x_shape, y_shape), k)
+
+    crows, cols, values = zip(*threads.over_cuts(best_of, cuts))
+    counts = np.concatenate([np.diff(each) for each in crows])
+    return np.cumulative_sum(counts, dtype=counts.dtype, include_initial=True), *map(
+        np.concatenate, (cols, values)
+    )
+
+
+@CSR_DENSE_TOPK.kernel("cpu")
+def _csr_dense_topk(
+    crows: Array, cols: Array, values: Array, dense: Array, shape: Sizes, topk: Any
+) -> Any:
+    def best_of(start: int, stop: int) -> Any:
+        block = Rows(crows, cols, values).between(start, stop)
+        return TOPK.run([_csr_dense(*block, dense, (stop - start, shape[1]))], topk)
+
+    cuts = threads.even_cuts(shape[0], shape[0] * dense.shape[1] // BLOCK_SCORES)
+    return tuple(map(np.concatenate, zip(*threads.over_cuts(best_of, cuts))))
 
 
 def _row_pointers(indices: Array, shape: Sizes) -> tuple[Array | None, Array]:

@@ -1,0 +1,41 @@
+"""Computing now what depends on no feed."""
+
+import contextlib
+
+from graphrt.compiler.graph import Graph, constant
+from graphrt.core import dims
+from graphrt.core.dtypes import Array
+from graphrt.core.graph import Call, Node, Value
+
+# A folded result stays in memory for good, so it may outgrow its inputs only by this much.
+MAX_GROWTH, FREE_BYTES = 4, 1 << 20
+
+
+def fold_constants(graph: Graph) -> Graph:
+    arrays, nodes = graph.constants(), list[Node]()
+    for node in graph.nodes:
+        if isinstance(node, Call) and (results := _folded(node, arrays)):
+            arrays.update(zip(node.outputs, results))
+            nodes += map(constant, node.outputs, results)
+        else:
+            nodes.append(node)
+    return graph.with_nodes(nodes)
+
+
+def _folded(call: Call, arrays: dict[Value, Array]) -> tuple[Array, ...]:
+    if (
+        not call.op.pure
+        or any(dims.symbols_in(call.attrs))
+        or any(x not in arrays for x in call.inputs)
+    ):
+        return ()
+    inputs = [arrays[value] for value in call.inputs]
+    budget = FREE_BYTES + MAX_GROWTH * sum(array.nbytes for array in inputs)
+    if sum(value.type.nbytes for value in call.outputs if dims.known(value.shape)) > budget:
+        return ()
+    # An error is the run's to raise, and only if it gets this far.
+    with contextlib.suppress(TypeError, ValueError, IndexError, MemoryError):
+        results = call.op.run(inputs, call.attrs)
+        results = results if isinstance(results, tuple) else (results,)
+        return results if sum(array.nbytes for array in results) <= budget else ()
+    return ()

@@ -1,0 +1,125 @@
+"""Arithmetic and rounding, element by element."""
+
+import numpy as np
+
+from graphrt.backends.cpu import ufuncs
+from graphrt.core import dtypes
+from graphrt.core.arguments import as_int
+from graphrt.core.dtypes import Array
+from graphrt.core.registry import Launch, register_op
+from graphrt.core.types import TensorType
+from graphrt.dispatch import apply
+from graphrt.loops import ir
+from graphrt.ops.elementwise import NOT_BOOL, NUMBERS, REAL, Binary, Unary, broadcast, cast, define
+from graphrt.ops.operands import TensorLike, as_tensor
+from graphrt.ops.promotion import common_dtype, pair_of_tensors
+from graphrt.tensor import Tensor, method
+
+
+def _divisor(op: str, x: Array, y: Array) -> None:
+    if x.size and not y.all():
+        raise ValueError(f"{op}: an integer y must not be 0")
+
+
+def _exponent(op: str, x: Array, y: Array) -> None:
+    if x.size and (y < 0).any():
+        raise ValueError(f"{op}: an integer cannot be raised to the negative power {y.min()}")
+
+
+add: Binary = define("add", np.add, "`x + y`.", NUMBERS, element=True)
+subtract: Binary = define("subtract", np.subtract, "`x - y`.", NOT_BOOL, element=True)
+multiply: Binary = define("multiply", np.multiply, "`x * y`.", NUMBERS, element=True)
+divide: Binary = define(
+    "divide", np.divide, "`x / y`; float32 for integers.", NUMBERS, "float", True
+)
+floor_divide: Binary = define("floor_divide", np.floor_divide, "`x // y`.", "iuf", guard=_divisor)
+remainder: Binary = define(
+    "remainder", np.remainder, "`x % y`, with the sign of `y`.", "iuf", guard=_divisor
+)
+_power: Binary = define("pow", np.power, "", NOT_BOOL, guard=_exponent)
+maximum: Binary = define("maximum", np.maximum, "The larger one, or NaN.", REAL, element=True)
+minimum: Binary = define("minimum", np.minimum, "The smaller one, or NaN.", REAL, element=True)
+
+neg: Unary = define("neg", np.negative, "`-x`.", NOT_BOOL, element=True)
+abs: Unary = define("abs", np.absolute, "The magnitude of `x`.", NUMBERS, "real", True)
+sign: Unary = define("sign", np.sign, "-1, 0, 1 or NaN.", NOT_BOOL)
+square: Unary = define("square", np.square, "`x * x`.", NOT_BOOL, element=lambda x: x * x)
+reciprocal: Unary = define(
+    "reciprocal", np.reciprocal, "`1 / x`.", NUMBERS, "float", lambda x: 1 / x
+)
+sqrt: Unary = define("sqrt", np.sqrt, "The square root of `x`.", NUMBERS, "float", True)
+floor: Unary = define("floor", np.floor, "`x` rounded down.", REAL, element=True)
+ceil: Unary = define("ceil", np.ceil, "`x` rounded up.", REAL, element=True)
+trunc: Unary = define("trunc", np.trunc, "`x` rounded toward zero.", REAL, element=True)
+_nearest: Unary = define("round", np.rint, "", "fc", element=lambda x: ir.call("round", x))
+
+
+@method
+def pow(x: TensorLike, y: TensorLike) -> Tensor:
+    """`x ** y`. A negative power of an integer is a ValueError.
+
+    >>> gr.pow(gr.to_tensor([2, 3]), 3)
+    Tensor([ 8, 27], int64[2])
+    """
+    is_square = type(y) is int and y == 2 and type(x) is Tensor and x.dtype.kind in "iuf"
+    return square(x) if is_square else _power(x, y)  # which fuses
+
+
+@method
+def rsqrt(x: TensorLike) -> Tensor:
+    """`1 / sqrt(x)`."""
+    return reciprocal(sqrt(as_tensor("rsqrt", "x", x)))
+
+
+@method
+def round(x: TensorLike, decimals: int = 0) -> Tensor:
+    """`x` rounded to `decimals` places, with halves going to the even neighbour.
+
+    >>> gr.round(gr.to_tensor([0.5, 1.5, 2.5]))
+    Tensor([0., 2., 2.], float32[3])
+    """
+    x, decimals = as_tensor("round", "x", x), as_int("round", "decimals", decimals)
+    if x.dtype.kind in "biu" and decimals >= 0:
+        return x._handle()
+    if not decimals:
+        return _nearest(x)
+    wide = cast(x, dtypes.promote(x.dtype, dtypes.float64))
+    return cast(_nearest(wide * 10.0**decimals) / 10.0**decimals, x.dtype)
+
+
+@method
+def clip(x: TensorLike, min: TensorLike = None, max: TensorLike = None) -> Tensor:
+    """`x` held between `min` and `max`, of which either may be left out. NaN stays.
+
+    >>> gr.clip(gr.to_tensor([1, 5, 9]), 2, 8)
+    Tensor([2, 5, 8], int64[3])
+    """
+    x = as_tensor("clip", "x", x)
+    if min is None or max is None:
+        return x._handle() if min is max else maximum(x, min) if max is None else minimum(x, max)
+    return apply(CLIP, (x, *(pair_of_tensors("clip", "same", x, bound)[1] for bound in (min, max))))
+
+
+@register_op("clip")
+def CLIP(x: TensorType, low: TensorType, high: TensorType) -> TensorType:
+    dtype = dtypes.promote(common_dtype("clip", (x, low)), common_dtype("clip", (x, high)))
+    if dtype.kind not in REAL:
+        raise TypeError(f"clip: the operands must not be {dtypes.name_of(dtype)}")
+    return TensorType(broadcast("clip", x.shape, low.shape, high.shape), dtype)
+
+
+@CLIP.kernel("cpu", staged=True)
+def _clip(out: TensorType, *_: TensorType) -> Launch:
+    def compute(result: Array, *inputs: Array) -> None:
+        x, low, high = (each.astype(out.dtype, copy=False) for each in inputs)
+        x.clip(low, high, result)
+
+    return lambda *inputs: ufuncs.in_slabs(compute, out, inputs)
+
+
+@CLIP.loop(reads_whole=(0, 1, 2), broadcasts=True)
+def _clip_element(out: ir.Element, *operands: ir.Operand) -> ir.Expr:
+    x, low, high = (ir.cast(each.broadcast(out.index), out.dtype) for each in operands)
+    return ir.call(
+        "minimum", high, ir.call("maximum", low, x)
+    )  # a zero keeps its sign, as in NumPy

@@ -1,0 +1,97 @@
+"""Exponentials, logarithms, trigonometry and the parts of complex numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from graphrt.backends.cpu import memory
+from graphrt.core import dtypes
+from graphrt.core.dtypes import Array
+from graphrt.core.registry import register_op
+from graphrt.core.types import TensorType
+from graphrt.dispatch import apply
+from graphrt.ops.creation import zeros_like
+from graphrt.ops.elementwise import NUMBERS, REAL, Binary, Unary, broadcast, define
+from graphrt.ops.operands import TensorLike, as_tensor
+from graphrt.tensor import Tensor, method
+
+
+def _function(name: str, ufunc: Any, summary: str, fuses: bool = False) -> Unary:
+    return define(name, ufunc, summary, NUMBERS if ufunc else REAL, "float", fuses)
+
+
+exp = _function("exp", np.exp, "e to the power `x`.", True)
+expm1 = _function("expm1", np.expm1, "`exp(x) - 1`, exact for small `x`.")
+log = _function("log", np.log, "The natural logarithm.", True)
+log2 = _function("log2", np.log2, "The logarithm to base 2.")
+log10 = _function("log10", np.log10, "The logarithm to base 10.")
+log1p = _function("log1p", np.log1p, "`log(1 + x)`, exact for small `x`.")
+sigmoid = _function("sigmoid", None, "`1 / (1 + exp(-x))`, without overflow.", True)
+erf = _function("erf", None, "The error function.", True)
+sin = _function("sin", np.sin, "The sine, of radians.")
+cos = _function("cos", np.cos, "The cosine, of radians.")
+tan = _function("tan", np.tan, "The tangent, of radians.")
+asin = _function("asin", np.arcsin, "The inverse sine.")
+acos = _function("acos", np.arccos, "The inverse cosine.")
+atan = _function("atan", np.arctan, "The inverse tangent.")
+sinh = _function("sinh", np.sinh, "The hyperbolic sine.")
+cosh = _function("cosh", np.cosh, "The hyperbolic cosine.")
+tanh = _function("tanh", np.tanh, "The hyperbolic tangent.", True)
+asinh = _function("asinh", np.arcsinh, "The inverse hyperbolic sine.")
+acosh = _function("acosh", np.arccosh, "The inverse hyperbolic cosine.")
+atanh = _function("atanh", np.arctanh, "The inverse hyperbolic tangent.")
+atan2: Binary = define("atan2", np.arctan2, "The angle of the point (`y`, `x`).", REAL, "float")
+conj: Unary = define("conj", np.conjugate, "The complex conjugate.", "iufc")
+
+
+@method
+def real(x: TensorLike) -> Tensor:
+    """The real part."""
+    x = as_tensor("real", "x", x)
+    return apply(PART, (x,), "real") if x.dtype.kind == "c" else x._handle()
+
+
+@method
+def imag(x: TensorLike) -> Tensor:
+    """The imaginary part."""
+    x = as_tensor("imag", "x", x)
+    return apply(PART, (x,), "imag") if x.dtype.kind == "c" else zeros_like(x)
+
+
+@method
+def angle(x: TensorLike) -> Tensor:
+    """The angle of each complex number, in radians."""
+    return atan2(imag(x), real(x))
+
+
+def complex(real: TensorLike, imag: TensorLike) -> Tensor:
+    """Complex numbers from their parts, which broadcast.
+
+    >>> gr.complex([1.0, 2.0], 3.0)
+    Tensor([1.+3.j, 2.+3.j], complex64[2])
+    """
+    return apply(COMPLEX, (as_tensor("complex", "real", real), as_tensor("complex", "imag", imag)))
+
+
+@register_op("complex_part")
+def PART(x: TensorType, part: str) -> TensorType:
+    return TensorType(x.shape, np.finfo(x.dtype).dtype)
+
+
+PART.kernel("cpu")(lambda x, part: memory.copy(getattr(x, part)))
+
+
+@register_op("complex")
+def COMPLEX(real: TensorType, imag: TensorType) -> TensorType:
+    if real.dtype.kind != "f" or imag.dtype.kind != "f":
+        raise TypeError(f"complex: real and imag must be floats; got {real} and {imag}")
+    dtype = np.result_type(real.dtype, imag.dtype, dtypes.complex64)
+    return TensorType(broadcast("complex", real.shape, imag.shape), dtype)
+
+
+@COMPLEX.kernel("cpu")
+def _complex(real: Array, imag: Array) -> Array:
+    dtype = np.result_type(real.dtype, imag.dtype, dtypes.complex64)
+    result = memory.empty(np.broadcast_shapes(real.shape, imag.shape), dtype)
+    result.real, result.imag = real, imag
+    return result

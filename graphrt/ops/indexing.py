@@ -1,0 +1,203 @@
+"""NumPy's `x[key]` and `x[key] = value`.
+
+In the graph a key is a tuple of: None for a new axis; "..."; an int; `(start, stop, step)` for a
+slice; and "tensor" for the next of the op's index inputs.
+"""
+
+import builtins
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from graphrt.backends.cpu import memory
+from graphrt.core import arrays, dims, dtypes
+from graphrt.core.arguments import as_axis
+from graphrt.core.dims import Dim, Dims
+from graphrt.core.dtypes import Array
+from graphrt.core.registry import register_op
+from graphrt.core.shape import UnknownSize
+from graphrt.core.types import TensorType
+from graphrt.dispatch import apply, owns_memory
+from graphrt.ops.elementwise import broadcast, cast
+from graphrt.ops.gather import GATHER
+from graphrt.ops.layout import UNIT_DIMS
+from graphrt.ops.operands import SizesLike, TensorLike, as_indices, as_size, as_sizes, as_tensor
+from graphrt.tensor import Tensor, method, method_of
+
+Key: TypeAlias = tuple[Any, ...]
+WHOLE = (None, None, None)
+_OP = "[]"
+
+
+@method
+def slice(input: TensorLike, axes: Sequence[int], starts: SizesLike, ends: SizesLike) -> Tensor:
+    """`input[start:end]` along each of `axes`.
+
+    >>> gr.slice(gr.arange(5), [0], [1], [-1])
+    Tensor([1, 2, 3], int64[3])
+    """
+    x, key = as_tensor("slice", "input", input), {}
+    bounds = as_sizes("slice", "starts", starts), as_sizes("slice", "ends", ends)
+    if not isinstance(axes, list | tuple) or {len(axes)} != set(map(len, bounds)):
+        raise ValueError("slice: axes, starts and ends must be lists of one length")
+    for axis, start, end in zip(axes, *bounds):
+        key[as_axis("slice", axis, x.ndim)] = start, end, None
+    return apply(READ, (x,), tuple(key.get(axis, WHOLE) for axis in range(x.ndim)))
+
+
+def _read(x: Tensor, key: Any) -> Tensor:
+    x = as_tensor(_OP, "x", x)
+    items, tensors = _parse(key)
+    spelled = without_ellipsis(items, x._type, [t._type for t in tensors])
+    others = [item for item in spelled if item != WHOLE]
+    # These two kinds of key have ops of their own, which fuse.
+    if all(item is None for item in others) and len(spelled) <= arrays.MAX_RANK:
+        axes = iter(range(x.ndim))
+        return apply(UNIT_DIMS, (x,), tuple(item and next(axes) for item in spelled))
+    if others == ["tensor"] and tensors[0].dtype != dtypes.bool_:
+        return apply(GATHER, (x, *tensors), spelled.index("tensor"), 0)
+    return apply(READ, (x, *tensors), items)
+
+
+def _write(x: Tensor, key: Any, value: TensorLike) -> None:
+    dtype = as_tensor(_OP, "x", x).dtype
+    value, (items, tensors) = cast(as_tensor(_OP, "value", value, dtype), dtype), _parse(key)
+    op = WRITE_IN_PLACE if owns_memory(x) and all(t is not x for t in tensors) else WRITE
+    x._data = apply(op, (x, value, *tensors), items)._data
+
+
+def _rows(x: Tensor) -> Iterator[Tensor]:
+    return (x[row] for row in range(len(x)))
+
+
+method_of(Tensor, __getitem__=_read, __setitem__=_write, __iter__=_rows)
+
+
+def _parse(key: Any) -> tuple[Key, list[Tensor]]:
+    items: list[Any] = []
+    tensors = []
+    for item in key if isinstance(key, tuple) else (key,):
+        if item is None or item is ...:
+            items.append(item and "...")
+        elif isinstance(item, builtins.slice):
+            bounds = item.start, item.stop, item.step
+            items.append(tuple(n if n is None else as_size(_OP, "a slice", n) for n in bounds))
+        elif isinstance(item, int | np.integer | UnknownSize) and not isinstance(item, bool):
+            items.append(as_size(_OP, "an index", item))
+        else:
+            tensor = as_indices(_OP, "an index", item)
+            if tensor.dtype.kind not in "biu":
+                raise TypeError(f"{_OP}: an index must hold integers or bools; got {tensor._type}")
+            tensors.append(
+                cast(tensor, dtypes.int64) if tensor.dtype in dtypes.INTEGERS[:3] else tensor
+            )
+            items.append("tensor")
+    return tuple(items), tensors
+
+
+def _axes_taken(index: TensorType) -> int:
+    return index.ndim if index.dtype == dtypes.bool_ else 1
+
+
+def without_ellipsis(
+    key: Key, x: TensorType, tensors: Sequence[TensorType], marker: Key = ()
+) -> Key:
+    """`key` with a slice for each axis that it leaves out, and `marker` where its "..." stood."""
+    taken = sum(item not in (None, "...", "tensor") for item in key) + sum(
+        map(_axes_taken, tensors)
+    )
+    if taken > x.ndim or key.count("...") > 1:
+        raise IndexError(f"{_OP}: the key has too many indices, or more than one ..., for {x}")
+    at = key.index("...") if "..." in key else len(key)
+    return (*key[:at], *[WHOLE] * (x.ndim - taken), *marker, *key[at + 1 :])
+
+
+def _slice_length(bounds: Key, size: Dim) -> Dim:
+    if bounds[2] == 0:
+        raise ValueError(f"{_OP}: the step of a slice must not be 0")
+    if isinstance(size, int) and not any(dims.symbols_in(bounds)):
+        return len(range(size)[builtins.slice(*bounds)])
+    return size if bounds in (WHOLE, (None, None, -1)) else dims.fresh()
+
+
+def _selected_shape(x: TensorType, tensors: Sequence[TensorType], key: Key) -> Dims:
+    """Index arrays, and the ints beside them, broadcast together. Their shape stands where they do
+    if they are neighbours, and otherwise first."""
+    sizes, inputs = iter(enumerate(x.shape)), iter(tensors)
+    plain: list[Dim] = []
+    picked: dict[int, tuple[int, Dims]] = {}  # by place in the key: where in `plain`, and the shape
+    for place, item in enumerate(without_ellipsis(key, x, tensors, ("...",))):
+        if item is None or isinstance(item, tuple):
+            plain.append(1 if item is None else _slice_length(item, next(sizes)[1]))
+        elif item == "tensor":
+            index = next(inputs)
+            covered = [next(sizes)[1] for _ in range(_axes_taken(index))]
+            if index.dtype == dtypes.bool_ and any(map(dims.differ, covered, index.shape)):
+                raise IndexError(f"{_OP}: a mask must have the shape {covered}; got {index}")
+            picked[place] = (
+                len(plain),
+                (dims.fresh(),) if index.dtype == dtypes.bool_ else index.shape,
+            )
+        elif item != "...":
+            axis, size = next(sizes)
+            if dims.exceeds(item + 1, size) or dims.exceeds(0, item + size):
+                raise IndexError(f"{_OP}: {item} is out of range for axis {axis} of {x}")
+            picked[place] = len(plain), ()
+    if not picked:
+        return tuple(plain)
+    at = picked[min(picked)][0] if max(picked) - min(picked) < len(picked) else 0
+    return (*plain[:at], *broadcast(_OP, *(shape for _, shape in picked.values())), *plain[at:])
+
+
+def _numpy_key(key: Key, tensors: Sequence[Array]) -> Key:
+    inputs, spelled = iter(tensors), []
+    for item in key:
+        item = next(inputs) if item == "tensor" else ... if item == "..." else item
+        spelled.append(builtins.slice(*item) if isinstance(item, tuple) else item)
+    is_masked = any(tensor.dtype == dtypes.bool_ for tensor in tensors)
+    # An ellipsis keeps a 0-d result an array. A mask gives none, and is quicker without.
+    return tuple(spelled) if "..." in key or is_masked else (*spelled, ...)
+
+
+@register_op("getitem", attrs=("key",))
+def READ(x: TensorType, *arguments: Any) -> TensorType:
+    *tensors, key = arguments
+    return TensorType(_selected_shape(x, tensors, key), x.dtype)
+
+
+@READ.kernel("cpu")
+def _getitem(x: Array, *arguments: Any) -> Array:
+    *tensors, key = arguments
+    try:
+        found = x[_numpy_key(key, tensors)]
+    except IndexError as error:
+        raise IndexError(f"{_OP}: {error}") from None
+    return found if found.flags.owndata and found.flags.c_contiguous else memory.copy(found)
+
+
+def _written(x: TensorType, value: TensorType, *arguments: Any) -> TensorType:
+    *tensors, key = arguments
+    shape = _selected_shape(x, tensors, key)
+    paired = zip(value.shape[::-1], (*shape[::-1], *[1] * value.ndim))
+    if any(dims.differ(size, 1) and dims.differ(size, wanted) for size, wanted in paired):
+        raise ValueError(f"{_OP}: cannot write {value} to a part of the shape {list(shape)}")
+    return x
+
+
+WRITE = register_op("setitem", attrs=("key",))(_written)
+# Only for memory that nothing else refers to. Without it, filling a tensor would be quadratic.
+WRITE_IN_PLACE = register_op("setitem_in_place", attrs=("key",), aliases=True, pure=False)(_written)
+
+
+@WRITE_IN_PLACE.kernel("cpu")
+def _assign(x: Array, value: Array, *arguments: Any) -> Array:
+    *tensors, key = arguments
+    try:
+        x[_numpy_key(key, tensors)] = value
+    except (IndexError, ValueError) as error:
+        raise type(error)(f"{_OP}: {error}") from None
+    return x
+
+
+WRITE.kernel("cpu")(lambda x, *arguments: _assign(memory.copy(x), *arguments))

@@ -1,0 +1,65 @@
+"""Dense matrix products."""
+
+from typing import Any
+
+from graphrt.core import dims, dtypes
+from graphrt.core.arguments import as_flag
+from graphrt.core.dims import Dims
+from graphrt.core.registry import register_op
+from graphrt.core.types import TensorType
+from graphrt.dispatch import apply
+from graphrt.ops.elementwise import broadcast, cast
+from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
+from graphrt.ops.sort import TOPK
+from graphrt.tensor import Tensor, method
+
+
+@method
+def matmul(
+    x: TensorLike, y: TensorLike, transpose_x: bool = False, transpose_y: bool = False
+) -> Tensor:
+    """`x @ y` by NumPy's rule: leading dims broadcast, and either side may be a vector.
+
+    Args:
+        transpose_x, transpose_y: swap the last two axes of that side first, at no cost.
+
+    >>> gr.matmul(gr.to_tensor([[1, 2], [3, 4]]), gr.to_tensor([1, 10]))
+    Tensor([21, 43], int64[2])
+    """
+    if not (transpose_x or transpose_y):
+        if isinstance(x, Tensor) and x.is_sparse():
+            return x.__matmul__(y)
+        if isinstance(y, Tensor) and y.is_sparse():
+            return y.__rmatmul__(x)
+    x, y = as_tensor("matmul", "x", x), as_tensor("matmul", "y", y)
+    if x._data.dtype != y._data.dtype:
+        check_numeric("matmul", "x", x._type)
+        check_numeric("matmul", "y", y._type)
+        dtype = dtypes.promote(x.dtype, y.dtype)
+        x, y = cast(x, dtype), cast(y, dtype)
+    swap_x = as_flag("matmul", "transpose_x", transpose_x) and x._data.ndim > 1
+    swap_y = as_flag("matmul", "transpose_y", transpose_y) and y._data.ndim > 1
+    return apply(MATMUL, (x, y), swap_x, swap_y)
+
+
+def oriented(shape: Dims, transposed: bool) -> Dims:
+    return (*shape[:-2], shape[-1], shape[-2]) if transposed else shape
+
+
+@register_op("matmul", package=__name__)
+def MATMUL(x: TensorType, y: TensorType, transpose_x: bool, transpose_y: bool) -> TensorType:
+    check_numeric("matmul", "x", x)
+    a, b = oriented(x.shape, transpose_x), oriented(y.shape, transpose_y)
+    if not a or not b or dims.differ(a[-1], b[-2:][0]):
+        raise ValueError(f"matmul: cannot multiply the shapes {list(a)} and {list(b)}")
+    batch = broadcast("matmul", a[:-2], b[:-2])
+    return TensorType((*batch, *a[-2:-1], *(b[-1:] if len(b) > 1 else ())), x.dtype)
+
+
+@register_op("matmul_topk", package=__name__)
+def MATMUL_TOPK(
+    x: TensorType, y: TensorType, transpose_x: bool, transpose_y: bool, topk: tuple[Any, ...]
+) -> Any:
+    """The top-k of each row of a product of float matrices, which is never held whole."""
+    product = MATMUL.infer(x, y, transpose_x, transpose_y)
+    return TOPK.infer(product, *topk)

@@ -1,0 +1,157 @@
+"""The CPU kernels of the dense products."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from graphrt.backends.cpu import memory, threads, ufuncs
+from graphrt.core import dtypes
+from graphrt.core.dtypes import Array
+from graphrt.core.quiet import quiet
+from graphrt.core.registry import Launch
+from graphrt.core.types import TensorType
+from graphrt.ops.matmul import MATMUL, MATMUL_TOPK, gemm
+from graphrt.ops.sort import TOPK
+from graphrt.ops.sort.running import RunningBest
+
+# NumPy does products of fewer multiplications, on one thread, and those too thin to fill a tile.
+MIN_OWN_WORK, MIN_OWN_ROWS, MIN_OWN_COLUMNS = 1 << 18, 6, 16
+WORK_PER_ELEMENT = 16  # multiplications that take as long as streaming an element
+TILE_ROWS, TILE_SCORES = 384, 1 << 18  # a tile of scores stays in the L2 cache until it is read
+
+
+@MATMUL.kernel("cpu", staged=True)
+def _matmul(
+    out: TensorType, x: TensorType, y: TensorType, transpose_x: bool, transpose_y: bool
+) -> Launch:
+    if out.dtype == dtypes.float16:
+
+        def widened(*inputs: Array) -> Array:
+            wide = [ufuncs.cast(each, dtypes.float32) for each in inputs]
+            return ufuncs.cast(MATMUL.run(wide, (transpose_x, transpose_y)), out.dtype)
+
+        return widened
+
+    def by_numpy(x: Array, y: Array) -> Array:
+        result = memory.empty(out.sizes, out.dtype)
+        return quiet().run(
+            np.matmul, x.mT if transpose_x else x, y.mT if transpose_y else y, result
+        )
+
+    if out.dtype.kind != "f" or min(x.ndim, y.ndim) < 2:
+        return by_numpy
+    *batch, rows, columns = out.sizes
+    inner = x.sizes[-2 if transpose_x else -1]
+    layout = gemm.layout_of(rows, inner, columns, transpose_x, transpose_y)
+    if y.ndim == 2 and not transpose_x:  # a batch that shares y is one tall matrix
+        batch, rows = [], math.prod(batch) * rows
+    if rows * inner * columns < MIN_OWN_WORK or rows < MIN_OWN_ROWS or columns < MIN_OWN_COLUMNS:
+        return by_numpy
+    x_starts, y_starts = (_matrix_starts(each, batch) for each in (x, y))
+
+    def launch(x: Array, y: Array) -> Array:
+        result, matrices = memory.empty(out.sizes, out.dtype), len(x_starts)
+        work = result.size * inner // WORK_PER_ELEMENT
+        blocks = _blocks(
+            rows,
+            columns,
+            gemm.panel_width(out.dtype),
+            -(-threads.count_parts(work) // max(matrices, 1)),
+        )
+        x, y, flat = x.ravel(), y.ravel(), result.ravel()
+
+        def task(number: int) -> None:
+            matrix, block = divmod(number, len(blocks))
+            top, left, height, width = blocks[block]
+            corners = (
+                x[x_starts[matrix] + top * layout.x_row :],
+                y[y_starts[matrix] + left * layout.y_column :],
+            )
+            gemm.multiply(
+                *corners,
+                layout,
+                flat[(matrix * rows + top) * columns + left :],
+                columns,
+                height,
+                width,
+            )
+
+        threads.run_tasks(task, matrices * len(blocks))
+        return result
+
+    return launch
+
+
+def _matrix_starts(x: TensorType, batch: list[int]) -> list[int]:
+    if not batch:
+        return [0]
+    numbers = np.arange(math.prod(x.sizes[:-2])).reshape(x.sizes[:-2])
+    return (np.broadcast_to(numbers, batch).ravel() * math.prod(x.sizes[-2:])).tolist()
+
+
+def _blocks(rows: int, columns: int, panel: int, wanted: int) -> list[tuple[int, int, int, int]]:
+    """The corner and size of about `wanted` blocks. Rows are cut last: each cut packs y again."""
+    down = min(wanted, -(-rows // gemm.ROWS))
+    lefts = [cut * panel for cut in threads.even_cuts(-(-columns // panel), -(-wanted // down))]
+    tops = threads.even_cuts(rows, max(down, min(wanted, threads.available()) // (len(lefts) - 1)))
+    return [
+        (top, left, bottom - top, min(right, columns) - left)
+        for top, bottom in itertools.pairwise(tops)
+        for left, right in itertools.pairwise(lefts)
+    ]
+
+
+@MATMUL_TOPK.kernel("cpu", staged=True)
+def _matmul_topk(
+    outs: tuple[TensorType, ...],
+    x: TensorType,
+    y: TensorType,
+    transpose_x: bool,
+    transpose_y: bool,
+    topk: Any,
+) -> Launch:
+    (*batch, k), (*_, largest, index_dtype) = outs[0].sizes, topk
+    rows, (inner, columns) = math.prod(batch), y.sizes[:: -1 if transpose_y else 1]
+    layout = gemm.layout_of(rows, inner, columns, transpose_x, transpose_y)
+    if rows * columns <= TILE_SCORES or not k * inner:
+        return lambda x, y: TOPK.run([MATMUL.run([x, y], (transpose_x, transpose_y))], topk)
+
+    def best_of(
+        x: Array, y: Array, top: int, height: int, start: int, stop: int
+    ) -> tuple[Array, Array]:
+        is_thin = height < MIN_OWN_ROWS  # then a tile of y is kept too small for BLAS to share
+        width = max(64, (MIN_OWN_WORK // inner if is_thin else TILE_SCORES) // height // 64 * 64)
+        best, room = (
+            RunningBest(height, k, width, x.dtype, largest),
+            memory.empty((height * width,), x.dtype),
+        )
+        for left in range(start, stop, width):
+            scores = room[: height * min(width, stop - left)].reshape(height, -1)
+            if is_thin:
+                a, b = x.T if transpose_x else x, y.T if transpose_y else y
+                quiet().run(
+                    np.matmul, a[top : top + height], b[:, left : left + scores.shape[1]], scores
+                )
+            else:
+                corners = x.ravel()[top * layout.x_row :], y.ravel()[left * layout.y_column :]
+                gemm.multiply(*corners, layout, room, scores.shape[1], *scores.shape)
+            best.add(scores, left)
+        return best.result()
+
+    def launch(x: Array, y: Array) -> tuple[Array, Array]:
+        tops = threads.even_cuts(rows, -(-rows // TILE_ROWS))
+        shares = threads.even_cuts(
+            columns, min(threads.count_threads(rows * columns * 4), columns // k)
+        )
+        x, found = x if transpose_x else x.reshape(rows, inner), []
+        for top, bottom in itertools.pairwise(tops):
+            parts = threads.over_cuts(best_of, shares, x, y, top, bottom - top)
+            values, positions = (np.hstack(each) for each in zip(*parts))
+            values, ranks = TOPK.run([values], (k, "exact", 1, largest, dtypes.int64))
+            found.append((values, np.take_along_axis(positions, ranks, 1).astype(index_dtype)))
+        values, positions = (np.vstack(each).reshape(*batch, k) for each in zip(*found))
+        return values, positions
+
+    return launch

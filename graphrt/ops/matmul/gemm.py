@@ -1,0 +1,122 @@
+"""A product of float matrices on graphrt's own threads.
+
+OpenBLAS is as fast, but its threads keep spinning after a call and slow the kernel that follows,
+and limiting them would change the user's own NumPy too.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrt.backends.cpu import simd
+from graphrt.backends.cpu.jit import helper, kernel
+from graphrt.backends.cpu.transpose import transpose_block
+from graphrt.core.dtypes import Array, DType
+
+# Six rows of this many bytes of running sums fill three quarters of the registers.
+PANEL_BYTES = simd.REGISTER_BYTES * (4 if simd.REGISTER_BYTES == 64 else 2)
+DEPTH = 256  # of a packed panel, which stays near the L1 cache
+ROWS = 384  # that share one packing of a panel, and stay in the L2 cache
+
+
+class Layout(NamedTuple):
+    """The inner size, and the distances between the elements of x and y in memory."""
+
+    inner: int
+    x_row: int
+    x_inner: int
+    y_inner: int
+    y_column: int
+
+
+def layout_of(rows: int, inner: int, columns: int, transpose_x: bool, transpose_y: bool) -> Layout:
+    return Layout(
+        inner,
+        *((1, rows) if transpose_x else (inner, 1)),
+        *((1, inner) if transpose_y else (columns, 1)),
+    )
+
+
+def panel_width(dtype: DType) -> int:
+    return PANEL_BYTES // dtype.itemsize
+
+
+def multiply(
+    x: Array, y: Array, layout: Layout, out: Array, out_row: int, rows: int, columns: int
+) -> None:
+    """Fill a block of a product. Each array is flat, and starts at the block's corner."""
+    lanes = panel_width(out.dtype)
+    _multiplier(lanes)(
+        x, y, *layout, out, out_row, rows, columns, np.zeros((DEPTH + 1) * lanes, out.dtype)
+    )
+
+
+@functools.cache
+def _multiplier(lanes: int) -> Callable[..., None]:
+    @helper
+    def six_rows(
+        x: Array, at: int, x_row: int, x_inner: int, panel: Array, depth: int,
+        out: Array, to: int, out_row: int, rows: int, width: int, resumes: bool,
+        y: Array, coming: int, jump: int, hop: int,
+    ) -> None:  # fmt: skip
+        """Rows past the last repeat it. Each step also prefetches a line of the next panel."""
+        run = DEPTH // simd.per_line(y)
+        zero, last = simd.splat(out, 0, lanes), rows - 1
+        r1, r2, r3, r4, r5 = min(1, last), min(2, last), min(3, last), min(4, last), min(5, last)
+        s0 = s1 = s2 = s3 = s4 = s5 = zero
+        for k in range(depth):
+            row, a = simd.load(panel, k * lanes, lanes), at + k * x_inner
+            simd.prefetch(y, coming + k // run * jump + k % run * hop)
+            s0 = simd.multiply_add(row, x[np.uint64(a)], s0)
+            s1 = simd.multiply_add(row, x[np.uint64(a + r1 * x_row)], s1)
+            s2 = simd.multiply_add(row, x[np.uint64(a + r2 * x_row)], s2)
+            s3 = simd.multiply_add(row, x[np.uint64(a + r3 * x_row)], s3)
+            s4 = simd.multiply_add(row, x[np.uint64(a + r4 * x_row)], s4)
+            s5 = simd.multiply_add(row, x[np.uint64(a + r5 * x_row)], s5)
+        for r, total in enumerate((s0, s1, s2, s3, s4, s5)):
+            if r < rows:
+                if resumes:
+                    total = simd.multiply_add(
+                        simd.load_first(out, to + r * out_row, width, zero), 1, total
+                    )
+                simd.store_first(out, to + r * out_row, width, total)
+
+    @kernel
+    def multiply_block(
+        x: Array, y: Array, inner: int, x_row: int, x_inner: int, y_inner: int, y_column: int,
+        out: Array, out_row: int, rows: int, columns: int, room: Array,
+    ) -> None:  # fmt: skip
+        panel, zero = room[simd.first_aligned(room) :], simd.splat(out, 0, lanes)
+        line = simd.per_line(y)
+        share, jump, hop = (
+            (line, DEPTH // line * y_inner, y_inner)
+            if y_column == 1
+            else (line * y_column, y_column, line)
+        )
+        for top in range(0, rows, ROWS):
+            bottom = min(top + ROWS, rows)
+            for deep in range(0, inner, DEPTH):
+                depth = min(DEPTH, inner - deep)
+                for left in range(0, columns, lanes):
+                    width, at = min(lanes, columns - left), deep * y_inner + left * y_column
+                    if y_column == 1:
+                        for k in range(depth):
+                            simd.store(
+                                panel, k * lanes, simd.load_first(y, at + k * y_inner, width, zero)
+                            )
+                    else:
+                        transpose_block(y, at, y_column, panel, 0, lanes, width, depth)
+                    coming = at + lanes * y_column
+                    for row in range(top, bottom, 6):
+                        to = row * out_row + left
+                        for i in range(0, 6 * lanes, line):
+                            simd.prefetch(out, to + i // lanes * out_row + i % lanes)
+                        six_rows(
+                            x, row * x_row + deep * x_inner, x_row, x_inner, panel, depth,
+                            out, to, out_row, bottom - row, width, deep > 0,
+                            y, coming + min((row - top) // 6, lanes // line - 1) * share, jump, hop,
+                        )  # fmt: skip
+
+    return multiply_block

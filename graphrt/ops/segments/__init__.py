@@ -1,0 +1,144 @@
+"""Reductions over the rows that share a segment id."""
+
+from collections.abc import Callable
+
+from graphrt.core import dims, dtypes
+from graphrt.core.dims import Dim
+from graphrt.core.registry import Op, register_op
+from graphrt.core.types import TensorType
+from graphrt.dispatch import apply
+from graphrt.loops import ir
+from graphrt.loops.group import kernel_from_loop
+from graphrt.ops import functions
+from graphrt.ops.elementwise import cast
+from graphrt.ops.operands import (
+    SizeLike,
+    TensorLike,
+    as_indices,
+    as_size,
+    as_tensor,
+    check_indices,
+    check_numeric,
+    check_sizes,
+)
+from graphrt.ops.sort import check_ordered
+from graphrt.tensor import Tensor
+
+
+def segment_sum(
+    data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike | None = None
+) -> Tensor:
+    """The sum of the rows of `data` that have each id, in their order. An empty segment gives 0.
+
+    Args:
+        segment_ids: one for each row, in any order; sorted ones are faster. One that is negative,
+            or not below `num_segments`, is an IndexError.
+        num_segments: by default, one more than the largest id.
+
+    >>> gr.geometric.segment_sum([1, 2, 4], [2, 0, 2])
+    Tensor([2, 0, 5], int64[3])
+    """
+    return _by_ids("sum", data, segment_ids, num_segments)
+
+
+def segment_mean(
+    data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike | None = None
+) -> Tensor:
+    """As `segment_sum`, for the mean: float32 for integers."""
+    return _by_ids("mean", data, segment_ids, num_segments)
+
+
+def segment_max(
+    data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike | None = None
+) -> Tensor:
+    """As `segment_sum`, for the largest element, or NaN if there is one."""
+    return _by_ids("max", data, segment_ids, num_segments)
+
+
+def segment_min(
+    data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike | None = None
+) -> Tensor:
+    """As `segment_sum`, for the smallest element, or NaN if there is one."""
+    return _by_ids("min", data, segment_ids, num_segments)
+
+
+def _by_ids(how: str, data: TensorLike, ids: TensorLike, count: SizeLike | None) -> Tensor:
+    op = f"segment_{how}"
+    data, ids = as_tensor(op, "data", data), as_indices(op, "segment_ids", ids)
+    size = None if count is None else as_size(op, "num_segments", count)
+    return over_spans(how, data, *apply(SEGMENTS, (ids,), size, op))
+
+
+def over_spans(how: str, data: Tensor, offsets: Tensor, order: Tensor) -> Tensor:
+    """Reduce the rows `order[offsets[i]:offsets[i + 1]]` for each i. Both are trusted."""
+    if data.dtype == dtypes.float16:  # loops have neither this nor complex numbers
+        return cast(over_spans(how, cast(data, dtypes.float32), offsets, order), data.dtype)
+    if data.dtype.kind == "c" and how in ("sum", "mean"):
+        parts = functions.real(data), functions.imag(data)
+        return functions.complex(*(over_spans(how, part, offsets, order) for part in parts))
+    return apply(_REDUCTIONS[how], (data, offsets, order))
+
+
+@register_op("segments", package=__name__)
+def SEGMENTS(ids: TensorType, count: Dim | None, op: str) -> tuple[TensorType, TensorType]:
+    """Where each segment starts among the rows in order of their ids, and that order."""
+    check_indices(op, "segment_ids", ids)
+    if ids.ndim != 1:
+        raise ValueError(f"{op}: segment_ids must have one dim; got {ids}")
+    check_sizes(op, "num_segments", () if count is None else (count,))
+    bounds = dims.fresh() if count is None else count + 1
+    return TensorType((bounds,), dtypes.int64), TensorType(ids.shape, dtypes.int64)
+
+
+@register_op("bags", package=__name__)
+def BAGS(starts: TensorType, items: TensorType, op: str) -> tuple[TensorType, TensorType]:
+    """As `SEGMENTS`, for consecutive items and the place where each bag of them starts."""
+    check_indices(op, "offsets", starts)
+    if starts.ndim != 1 or items.ndim != 1:
+        raise ValueError(
+            f"{op}: with offsets, they and input must be 1-d; got {starts} and {items}"
+        )
+    return TensorType((starts.shape[0] + 1,), dtypes.int64), TensorType(items.shape, dtypes.int64)
+
+
+def _define(how: str, combiner: str, result: Callable[[dtypes.DType], dtypes.DType]) -> Op:
+    name = f"segment_{how}"
+
+    @register_op(name)
+    def op(data: TensorType, offsets: TensorType, order: TensorType) -> TensorType:
+        check_numeric(name, "data", data)
+        check_ordered(name, data.dtype)
+        if not data.ndim or dims.differ(data.shape[0], order.shape[0]):
+            raise ValueError(
+                f"{name}: data must have a row for each of {order.shape[0]} ids; got {data}"
+            )
+        return TensorType((offsets.shape[0] - 1, *data.shape[1:]), result(data.dtype))
+
+    @op.loop(reads_whole=(0,), spans=1)
+    def _(out: ir.Element, data: ir.Operand, offsets: ir.Operand, order: ir.Operand) -> ir.Expr:
+        (segment, *rest), rows = out.index, order.size(0)
+        first, last = offsets[(segment,)], offsets[(segment + 1,)]
+        is_wide = (
+            combiner == "add" and out.dtype.kind == "f" and (not rest or data.dtype != out.dtype)
+        )
+        carrier = dtypes.float64 if is_wide else out.dtype
+
+        def term(j: ir.Expr) -> ir.Expr:
+            return ir.cast(data[(ir.position(order[(j,)], rows, trusted=True), *rest)], carrier)
+
+        span = ir.position(first, rows, trusted=True), ir.position(last, rows, trusted=True)
+        total = ir.reduce(combiner, rows, term, span)
+        if how == "mean":
+            total /= ir.cast(last - first, carrier)
+        return ir.cast(total if how == "sum" else ir.where(first < last, total, 0), out.dtype)
+
+    op.kernel("cpu", staged=True)(kernel_from_loop(op))
+    return op
+
+
+_REDUCTIONS = {
+    "sum": _define("sum", "add", lambda dtype: dtypes.int64 if dtype.kind == "b" else dtype),
+    "mean": _define("mean", "add", lambda dtype: dtype if dtype.kind == "f" else dtypes.float32),
+    "max": _define("max", "maximum", lambda dtype: dtype),
+    "min": _define("min", "minimum", lambda dtype: dtype),
+}

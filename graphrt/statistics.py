@@ -1,0 +1,116 @@
+"""Spreads and norms, written in other ops. They fuse when eager too."""
+
+import math
+
+from graphrt.core import dims, dtypes
+from graphrt.core.arguments import as_flag
+from graphrt.core.shape import public
+from graphrt.dispatch import apply
+from graphrt.jit import fused
+from graphrt.ops import arithmetic, reduction
+from graphrt.ops.arithmetic import maximum, sqrt, square
+from graphrt.ops.elementwise import cast
+from graphrt.ops.functions import exp, log
+from graphrt.ops.layout import squeeze
+from graphrt.ops.logic import isfinite, where
+from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
+from graphrt.ops.reduction import AxesLike, as_axes
+from graphrt.ops.sort import check_ordered
+from graphrt.tensor import Tensor, method
+
+
+def in_floats(op: str, x: Tensor) -> tuple[Tensor, dtypes.DType]:
+    """`x` in floats that are wide enough to sum in, and the dtype of a result."""
+    check_numeric(op, "x", x._type)
+    dtype = dtypes.float32 if x.dtype.kind in "biu" else x.dtype
+    return cast(x, dtypes.accumulator(dtype)), dtype
+
+
+def _magnitudes(x: Tensor, dtype: dtypes.DType) -> tuple[Tensor, dtypes.DType]:
+    if dtype.kind != "c":
+        return x, dtype
+    sizes = arithmetic.abs(x)
+    return sizes, sizes.dtype
+
+
+@fused
+def _spread(op: str, x: Tensor, axis: AxesLike, unbiased: bool, keepdim: bool) -> Tensor:
+    x, dtype = in_floats(op, x)
+    axes = as_axes(op, axis, x.ndim)
+    count = dims.product(x._type.shape[i] for i in axes or range(x.ndim))
+    gaps, dtype = _magnitudes(x - reduction.mean(x, axes, True), dtype)
+    freedom = as_tensor(op, "count", public(count - as_flag(op, "unbiased", unbiased)), gaps.dtype)
+    variance = reduction.sum(square(gaps), axes, keepdim=keepdim) / maximum(freedom, 0)
+    return cast(variance if op == "var" else sqrt(variance), dtype)
+
+
+@method
+def var(
+    x: TensorLike, axis: AxesLike = None, unbiased: bool = True, keepdim: bool = False
+) -> Tensor:
+    """The variance over some axes, or over all. `unbiased` divides by one less than the count.
+
+    >>> gr.var(gr.to_tensor([1.0, 2.0, 3.0]))
+    Tensor(1., float32[])
+    """
+    return _spread("var", as_tensor("var", "x", x), axis, unbiased, keepdim)
+
+
+@method
+def std(
+    x: TensorLike, axis: AxesLike = None, unbiased: bool = True, keepdim: bool = False
+) -> Tensor:
+    """The square root of `var`."""
+    return _spread("std", as_tensor("std", "x", x), axis, unbiased, keepdim)
+
+
+@method
+def logsumexp(x: TensorLike, axis: AxesLike = None, keepdim: bool = False) -> Tensor:
+    """`log(sum(exp(x)))` over some axes, or over all, without overflow.
+
+    >>> gr.logsumexp(gr.to_tensor([1000.0, float("-inf")]))
+    Tensor(1000., float32[])
+    """
+    return _logsumexp(as_tensor("logsumexp", "x", x), axis, keepdim)
+
+
+@fused
+def _logsumexp(x: Tensor, axis: AxesLike, keepdim: bool) -> Tensor:
+    x, dtype = in_floats("logsumexp", x)
+    axes = as_axes("logsumexp", axis, x.ndim)
+    check_ordered("logsumexp", dtype)
+    top = apply(reduction.PEAK, (x,), axes, True)
+    top = where(isfinite(top), top, 0)
+    total = log(reduction.sum(exp(x - top), axes, keepdim=True)) + top
+    return cast(total if keepdim else squeeze(total, axes), dtype)
+
+
+@method
+def norm(
+    x: TensorLike, p: float | str | None = None, axis: AxesLike = None, keepdim: bool = False
+) -> Tensor:
+    """The `p`-norm of the vectors along `axis`, or of all elements: Euclidean by default.
+
+    Over two axes there is only Frobenius's, which is `p="fro"` or the default.
+
+    >>> gr.norm(gr.to_tensor([3.0, -4.0])), gr.norm(gr.to_tensor([3.0, -4.0]), 1)
+    (Tensor(5., float32[]), Tensor(7., float32[]))
+    """
+    return _norm(as_tensor("norm", "x", x), p, axis, keepdim)
+
+
+@fused
+def _norm(x: Tensor, p: float | str | None, axis: AxesLike, keepdim: bool) -> Tensor:
+    x, dtype = _magnitudes(*in_floats("norm", x))
+    axes = as_axes("norm", axis, x.ndim)
+    if p not in (None, "fro") and (not isinstance(p, int | float) or len(axes or ()) > 1):
+        raise ValueError(f"norm: p must be 'fro', or a number with at most one axis; got {p!r}")
+    if not isinstance(p, int | float) or p == 2:
+        result = sqrt(reduction.sum(square(x), axes, keepdim=keepdim))
+    elif math.isinf(p):
+        result = (reduction.max if p > 0 else reduction.min)(arithmetic.abs(x), axes, keepdim)
+    elif p in (0, 1):
+        result = reduction.sum(arithmetic.abs(x) if p else x != 0, axes, keepdim=keepdim)
+    else:
+        result = reduction.sum(arithmetic.abs(x) ** p, axes, keepdim=keepdim) ** (1 / p)
+    return cast(result, dtype)
