@@ -11,9 +11,10 @@ import numpy as np
 
 import graphrt
 from benchmarks import startup, worker
-from benchmarks.workloads import LARGE, SMALL, TARGETS, Workload
+from benchmarks.workloads import COMPILED, LARGE, SMALL, TARGETS, TINY, Workload
 
 PEERS = {"numpy_scipy": "NumPy/SciPy", "pytorch": "PyTorch", "onnx_runtime": "ONNX Runtime"}
+COMPILERS = PEERS | {"torch_compile": "torch.compile", "jax_jit": "jax.jit"}
 PADDLE = {"paddlepaddle": "Paddle"}
 
 
@@ -63,7 +64,12 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=graphrt.get_num_threads())
     args = parser.parse_args()
     print(f"Medians, on {args.threads} threads.\n")
-    for workloads, peers, unit in (LARGE, PEERS, "ms"), (SMALL, PADDLE, "µs"):
+    for workloads, peers, unit in [
+        (LARGE, PEERS, "ms"),
+        (COMPILED, COMPILERS, "ms"),
+        (TINY, COMPILERS, "µs"),
+        (SMALL, PADDLE, "µs"),
+    ]:
         if chosen := [each for each in workloads if re.search(args.pattern, each.title)]:
             report(chosen, peers, args.threads, unit)
     if re.search(args.pattern, "start-up"):

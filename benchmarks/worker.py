@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from benchmarks.workloads import LARGE, SMALL, Inputs
+from benchmarks.workloads import COMPILED, LARGE, SMALL, TINY, Inputs
 
 MIN_SAMPLES, MIN_SECONDS = 5, 0.3
 MIN_SAMPLE_SECONDS = 1e-3  # a quicker call is repeated within each sample
@@ -19,7 +19,7 @@ MIN_SAMPLE_SECONDS = 1e-3  # a quicker call is repeated within each sample
 def measure(contender: str, title: str, threads: int) -> tuple[float, list[np.ndarray]] | None:
     """The median seconds and the result in comparable form; None if the op is lacking."""
     module = importlib.import_module(f"benchmarks.contenders.{contender}")
-    (workload,) = (each for each in LARGE + SMALL if each.title == title)
+    (workload,) = (each for each in LARGE + COMPILED + TINY + SMALL if each.title == title)
     if workload.op not in module.OPS:
         return None
     module.use_threads(threads)
@@ -41,6 +41,8 @@ def comparable(op: str, inputs: Inputs, result: Any) -> list[np.ndarray]:
     """Arrays on which contenders agree, however they break ties and order entries."""
     if op == "argsort":
         return [np.take_along_axis(inputs["x"], result, inputs["axis"])]
+    if op in ("nearest", "search"):  # rounding may swap neighbours, so only the scores count
+        return [np.sort(result.data if sparse.issparse(result) else result, None)]
     if op == "topk":
         return [result[0], *comparable("argsort", inputs, result[1])]
     if not sparse.issparse(result):

@@ -41,6 +41,13 @@ TARGETS = {
     "CSR x dense": 2.5,
     "CSR x CSR": 2,
     "CSR x vector": 1,
+    "30 ops": 2,
+    "messages": 3,
+    "bag": 1.2,
+    "matmul then topk": 1.3,
+    "fused": 1.2,
+    "search": 3,
+    "one op": 1,
     "small": 1,
 }
 
@@ -96,6 +103,58 @@ def _product(group: str, n: int, nnz: int, skew: float, *width: int) -> Workload
     return Workload(group, name, "matmul", make)
 
 
+def _messages(nodes: int, edges: int, width: int, order: str) -> Workload:
+    def make(rng: np.random.Generator) -> Inputs:
+        sources, targets = coo(rng, (nodes, nodes), edges).coords
+        return {
+            "table": dense(rng, (nodes, width)),
+            "sources": sources.astype(np.int64),
+            "weights": dense(rng, (edges,)),
+            "targets": (np.sort(targets) if order == "sorted" else targets).astype(np.int64),
+        }
+
+    return Workload("messages", f"{edges} edges x {width}, {order} targets", "messages", make)
+
+
+def _bag(table: tuple[int, int], bags: tuple[int, int]) -> Workload:
+    def make(rng: np.random.Generator) -> Inputs:
+        return {"table": dense(rng, table), "ids": rng.integers(0, table[0], bags)}
+
+    return Workload("bag", f"{_size(bags)} of {_size(table)}", "bag", make)
+
+
+def _nearest(queries: int, width: int, corpus: int, k: int) -> Workload:
+    def make(rng: np.random.Generator) -> Inputs:
+        return {
+            "queries": dense(rng, (queries, width)),
+            "corpus": dense(rng, (corpus, width)),
+            "k": k,
+        }
+
+    return Workload(
+        "matmul then topk", f"{_size((queries, width, corpus))}, k={k}", "nearest", make
+    )
+
+
+def _search(rng: np.random.Generator) -> Inputs:
+    """A collection of SciFact's size, whose words follow Zipf's law."""
+    words = 36_000
+    shares = 1 / np.arange(2, words + 2)
+
+    def texts(count: int, length: int) -> Any:
+        terms = rng.choice(words, count * length, p=shares / shares.sum())
+        owners = np.repeat(np.arange(count), length)
+        return sparse.csr_array(
+            (rng.random(len(terms), np.float32), (owners, terms)), (count, words)
+        )
+
+    return {"queries": texts(300, 13), "weights": texts(5183, 170).T.tocsr()}
+
+
+def _dense_op(group: str, op: str, shape: tuple[int, ...]) -> Workload:
+    return Workload(group, f"{op}, {_size(shape)}", op, lambda rng: {"x": dense(rng, shape)})
+
+
 def _small(op: str) -> Workload:
     return Workload("small", op, op, lambda rng: {"x": dense(rng, (20, 100)) ** 2})
 
@@ -146,6 +205,25 @@ LARGE = [
     _product("CSR x vector", 200_000, 4 * M, 1),
     _product("CSR x vector", M, 3_000_017, 3),
 ]
+
+# Several ops, written one by one and run through `to_static`; and single ops beside NumPy.
+COMPILED = [
+    _messages(100_000, 2_000_000, 64, "sorted"),
+    _messages(100_000, 2_000_000, 64, "random"),
+    _messages(300_007, 1_500_001, 20, "sorted"),
+    _bag((100_000, 64), (8192, 32)),
+    _bag((2_000_000, 48), (5001, 75)),
+    _nearest(256, 64, 200_000, 10),
+    _nearest(33, 384, 100_003, 100),
+    *(_dense_op("fused", op, (4096, 1024)) for op in ("chain", "softmax", "layer_norm")),
+    *(_dense_op("fused", op, (50_001, 77)) for op in ("softmax", "layer_norm")),
+    Workload("search", "300 queries of 5183 documents", "search", _search),
+    *(
+        _dense_op("one op", op, (2048, 1500))
+        for op in ("add", "sin", "column_sums", "var", "argmax", "cumsum", "gram", "masked")
+    ),
+]
+TINY = [_dense_op("30 ops", "thirty_ops", (4, 8))]
 
 # Timed beside Paddle, which has no sparse products on the CPU.
 SMALL = [

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import graphrt as gr
+from benchmarks import formulas
 
 use_threads = gr.set_num_threads
 
@@ -26,7 +27,21 @@ def _coo(x: Any) -> gr.Tensor:
     return gr.sparse.sparse_coo_tensor(np.stack(x.coords, dtype=np.int64), x.data, x.shape)
 
 
-def ops(call: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+def compiled(function: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
+    return call(gr.jit.to_static(function), *inputs)
+
+
+def _messages(table: Any, sources: Any, weights: Any, targets: Any) -> gr.Tensor:
+    rows = gr.gather(table, sources) * weights[:, None]
+    return gr.geometric.segment_sum(rows, targets, table.shape[0])
+
+
+def _search(compiled: Callable[..., Any], queries: Any, weights: Any) -> Callable[[], Any]:
+    index = gr.to_tensor(weights)
+    return compiled(lambda queries: gr.sparse.topk(queries @ index, 10), queries)
+
+
+def ops(call: Callable[..., Any], compiled: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
     return {
         "sort": lambda x, axis: call(lambda x: gr.sort(x, axis), x),
         "argsort": lambda x, axis: call(lambda x: gr.argsort(x, axis), x),
@@ -47,6 +62,23 @@ def ops(call: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
             lambda i: gr.sparse_reshape(i, old, new)[0], indices
         ),
         "matmul": lambda x, y: call(gr.sparse.matmul, x, y),
+        "thirty_ops": lambda x: compiled(formulas.thirty_ops, x),
+        "messages": lambda **inputs: compiled(_messages, *inputs.values()),
+        "bag": lambda table, ids: compiled(lambda t, i: gr.gather(t, i).sum(1), table, ids),
+        "nearest": lambda queries, corpus, k: compiled(
+            lambda q, c: gr.topk(q @ c.T, k)[0], queries, corpus
+        ),
+        "search": partial(_search, compiled),
+        "chain": lambda x: compiled(partial(formulas.chain, gr), x),
+        "softmax": lambda x: call(gr.nn.functional.softmax, x),
+        "layer_norm": lambda x: call(lambda t: gr.nn.functional.layer_norm(t, x.shape[1]), x),
+        "sin": lambda x: call(gr.sin, x),
+        "column_sums": lambda x: call(lambda x: x.sum(0), x),
+        "var": lambda x: call(lambda x: x.var(1), x),
+        "argmax": lambda x: call(lambda x: x.argmax(1), x),
+        "cumsum": lambda x: call(lambda x: x.cumsum(1), x),
+        "gram": lambda x: call(gr.matmul, x, x.T),
+        "masked": lambda x: call(lambda x, mask: x[mask], x, x > 0),
         "add": lambda x: call(lambda x: x + x, x),
         "scale": lambda x: call(lambda x: x * 2.5, x),
         "log": lambda x: call(gr.log, x),
@@ -56,4 +88,4 @@ def ops(call: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
     }
 
 
-OPS = ops(call)
+OPS = ops(call, compiled)

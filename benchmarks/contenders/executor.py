@@ -23,4 +23,4 @@ def _placeholder(name: str, x: gr.Tensor) -> gr.Tensor:
     return gr.static.data(name, [None] * x.ndim, x.dtype, layout)
 
 
-OPS = ops(call)
+OPS = ops(call, call)

@@ -1,12 +1,16 @@
 """PyTorch, eagerly. Its CSR matrices have int32 indices, which its products prefer."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
+from torch.nn import functional as F
+
+from benchmarks import formulas
 
 warnings.filterwarnings("ignore", "Sparse")  # its notices on beta features and unchecked input
 use_threads = torch.set_num_threads
@@ -36,7 +40,31 @@ def _sort(x: torch.Tensor, axis: int) -> torch.Tensor:
     return torch.sort(x, axis).values
 
 
+def _messages(table: Any, sources: Any, weights: Any, targets: Any) -> torch.Tensor:
+    return torch.zeros_like(table).index_add_(0, targets, table[sources] * weights[:, None])
+
+
+def programs(prepare: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    """The workloads of several ops, each passed through `prepare`."""
+
+    def call(function: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
+        return partial(prepare(function), *map(_tensor, inputs))
+
+    return {
+        "thirty_ops": lambda x: call(formulas.thirty_ops, x),
+        "messages": lambda **inputs: call(_messages, *inputs.values()),
+        "bag": lambda table, ids: call(lambda t, i: F.embedding_bag(i, t, mode="sum"), table, ids),
+        "nearest": lambda queries, corpus, k: call(
+            lambda q, c: (q @ c.T).topk(k)[0], queries, corpus
+        ),
+        "chain": lambda x: call(lambda x: formulas.chain(torch, x), x),
+        "softmax": lambda x: call(lambda x: x.softmax(-1), x),
+        "layer_norm": lambda x: call(lambda x: F.layer_norm(x, x.shape[1:]), x),
+    }
+
+
 OPS = {
+    **programs(lambda function: function),
     "sort": lambda x, axis: partial(_sort, _tensor(x), axis),
     "argsort": lambda x, axis: partial(torch.argsort, _tensor(x), axis),
     "topk": lambda x, axis, k: partial(torch.topk, _tensor(x), k, axis),
