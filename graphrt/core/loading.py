@@ -4,7 +4,9 @@ A fork waits for it. Otherwise the child could inherit an import lock or Numba's
 a thread that does not exist there, and hang on its first op.
 """
 
-# Fork hooks run newest first, and Numba logs while it compiles: ours must be newer than logging's.
+# Fork hooks run newest first, so ours must be newer than those of the modules that Numba uses:
+# logging's would block a compile, and one registered while ours waits would run by half.
+import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
 import threading

@@ -87,11 +87,8 @@ class Renderer:
             first, again = nest.repeated
             for x in _reductions(nest.element):
                 variable, _, _, term = x.args
-                if (
-                    variable in first.variables
-                    and x.variables <= set(nest.variables[:-1])
-                    and _suits_lanes(variable, term)
-                ):
+                is_per_row = x.variables and x.variables <= set(nest.variables[:-1])
+                if variable in first.variables and is_per_row and _suits_lanes(variable, term):
                     self._kept = first
                     self._name(x)
                     return again
@@ -198,11 +195,8 @@ class Renderer:
         variable, start, stop, term = x.args
         assert x.dtype is not None
         number = next(self._numbers)
-        total, j, nothing = (
-            f"total{number}",
-            f"j{number}",
-            self._name(ir.identity(x.detail, x.dtype)),
-        )
+        total, j = f"total{number}", f"j{number}"
+        nothing = self._name(ir.identity(x.detail, x.dtype))
         first, last, outer_lane = self._name(start), self._name(stop), self._lane_of(x)
         in_lanes = not outer_lane and _suits_lanes(variable, term) and not _is_ragged(start)
         self._scopes.append(
