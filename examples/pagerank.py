@@ -41,7 +41,9 @@ def pagerank(sources: gr.Tensor, targets: gr.Tensor, weights: gr.Tensor, start: 
 
 def read_graph(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """The sources, targets and weights of the links, and the number of nodes."""
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+    with (gzip.open if path.suffix == ".gz" else open)(
+        path, "rt", encoding="utf-8-sig", errors="replace"
+    ) as file:
         banner = file.readline().lower().split()
         if banner[:3] != ["%%matrixmarket", "matrix", "coordinate"] or len(banner) != 5:
             raise ValueError(
@@ -49,14 +51,20 @@ def read_graph(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
             )
         if banner[3] == "complex" or banner[4] not in ("general", "symmetric"):
             raise ValueError(f"a {banner[3]} {banner[4]} matrix is no graph of links")
-        sizes, *lines = [line for line in file if line.strip() and line[0] != "%"] or [""]
+        sizes, *lines = [line for line in file if line.strip()[:1] not in "%"] or [""]
+    if len(sizes.split()) != 3:
+        raise ValueError(f"expected the rows, columns and entries after the header; got {sizes!r}")
     nodes, columns, count = map(int, sizes.split())
     if not 0 < nodes == columns or len(lines) != count:
         raise ValueError(
             f"expected a square matrix and {count} entries; got {len(lines)} in {nodes} x {columns}"
         )
     fields = [("source", int), ("target", int), ("weight", float)][: 2 + (banner[3] != "pattern")]
-    entries = np.loadtxt(lines, fields, ndmin=1) if lines else np.zeros(0, fields)
+    entries = (
+        np.loadtxt(lines, fields, usecols=range(len(fields)), ndmin=1)
+        if lines
+        else np.zeros(0, fields)
+    )
     ends = np.stack([entries["source"], entries["target"]]) - 1
     weights = entries["weight"] if len(fields) == 3 else np.ones(count)
     if not np.all((ends >= 0) & (ends < nodes) & (weights >= 0) & (weights < np.inf)):
@@ -83,9 +91,10 @@ def main() -> None:
     path = parser.parse_args().graph
     try:
         *links, nodes = read_graph(path) if path else generated_graph()
-    except (OSError, EOFError, ValueError, zlib.error) as error:
+        start = gr.full([nodes], 1 / nodes, "float64")
+    except (OSError, EOFError, ValueError, MemoryError, zlib.error) as error:
         sys.exit(f"error: cannot read {path}: {error}")
-    ranks, steps = pagerank(*links, gr.full([nodes], 1 / nodes, "float64"))
+    ranks, steps = pagerank(*links, start)
     print(f"{nodes} nodes, {len(links[0])} links, {steps.item()} steps. The highest ranks:")
     for rank, node in zip(*gr.topk(ranks, min(10, nodes))):
         print(f"{node.item() + 1:8d}  {rank.item():.8f}")

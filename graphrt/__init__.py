@@ -1,6 +1,6 @@
 """A dataflow graph runtime for sparse, ragged and data-dependent tensor work."""
 
-from graphrt import geometric, jit, nn, sparse, static
+from graphrt import geometric, jit, linalg, nn, sparse, static
 from graphrt.backends.cpu.threads import get_num_threads, set_num_threads
 from graphrt.convert import from_dlpack, to_tensor
 from graphrt.core.dtypes import bool_ as bool
@@ -22,13 +22,16 @@ from graphrt.ops import operators  # noqa: F401  (it adds Python's operators to 
 from graphrt.ops.arithmetic import (
     abs,
     add,
+    allclose,
     ceil,
     clip,
     divide,
     floor,
     floor_divide,
+    isclose,
     maximum,
     minimum,
+    mod,
     multiply,
     neg,
     pow,
@@ -45,6 +48,7 @@ from graphrt.ops.arithmetic import (
 from graphrt.ops.creation import (
     arange,
     empty,
+    empty_like,
     eye,
     full,
     full_like,
@@ -86,7 +90,17 @@ from graphrt.ops.functions import (
 from graphrt.ops.gather import gather
 from graphrt.ops.indexing import slice
 from graphrt.ops.joining import concat, expand, flip, split, stack, tile
-from graphrt.ops.layout import clone, flatten, numel, reshape, shape, squeeze, transpose, unsqueeze
+from graphrt.ops.layout import (
+    clone,
+    flatten,
+    numel,
+    reshape,
+    shape,
+    squeeze,
+    t,
+    transpose,
+    unsqueeze,
+)
 from graphrt.ops.logic import (
     bitwise_and,
     bitwise_left_shift,
@@ -109,7 +123,7 @@ from graphrt.ops.logic import (
     not_equal,
     where,
 )
-from graphrt.ops.matmul import matmul
+from graphrt.ops.matmul import dot, matmul
 from graphrt.ops.random import normal, rand, randint, randn, randperm, seed, uniform
 from graphrt.ops.reduction import all, any, max, mean, min, prod, sum
 from graphrt.ops.scans import argmax, argmin, cumsum
@@ -131,6 +145,7 @@ __all__ = [
     "acosh",
     "add",
     "all",
+    "allclose",
     "angle",
     "any",
     "arange",
@@ -163,7 +178,9 @@ __all__ = [
     "cumsum",
     "disable_static",
     "divide",
+    "dot",
     "empty",
+    "empty_like",
     "enable_static",
     "equal",
     "erf",
@@ -194,12 +211,14 @@ __all__ = [
     "int32",
     "int64",
     "is_compiled_with_cuda",
+    "isclose",
     "isfinite",
     "isinf",
     "isnan",
     "jit",
     "less_equal",
     "less_than",
+    "linalg",
     "linspace",
     "log",
     "log1p",
@@ -216,6 +235,7 @@ __all__ = [
     "mean",
     "min",
     "minimum",
+    "mod",
     "multiply",
     "neg",
     "nn",
@@ -260,6 +280,7 @@ __all__ = [
     "string",
     "subtract",
     "sum",
+    "t",
     "tan",
     "tanh",
     "tile",

@@ -36,7 +36,7 @@ def to_tensor(
     elif isinstance(data, Tensor) and data.name is not None:  # symbolic: there is nothing to copy
         tensor = cast(data, data.dtype if wanted is None else wanted)
     else:
-        data = data._data if isinstance(data, Tensor) else data
+        data = data._read() if isinstance(data, Tensor) else data
         tensor = as_tensor("to_tensor", "data", data, wanted)
     tensor.stop_gradient = stop_gradient
     return tensor

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -78,6 +77,11 @@ def _references(x: Tensor) -> int:
 
 def stray(op: str, value: Value) -> ValueError:
     """The error for a symbolic tensor that is used away from its Program."""
+    if value.node.block.parent is not None:
+        return ValueError(
+            f"{op}: {value!r} was made inside cond or while_loop, and cannot leave it by an update "
+            "of an outside tensor; return it from the branch, or make it one of loop_vars"
+        )
     where = "outside its program_guard" if mode.block is None else "in another Program"
     return ValueError(f"{op}: {value!r} belongs to a Program, and cannot be used {where}")
 
@@ -102,9 +106,7 @@ def value_of(block: Block, tensor: Tensor) -> Value:
         if not block.sees(tensor._data):
             raise stray("a result", tensor._data)
         return tensor._data
-    if block.captured is not None:
-        block.captured.append((weakref.ref(tensor), tensor._data))
-    return block.add_constant(tensor._data)
+    return block.add_constant(tensor._read())
 
 
 def _origin() -> Origin:

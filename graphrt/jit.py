@@ -5,6 +5,7 @@ import functools
 import types
 import weakref
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ import numpy as np
 from graphrt.core import dtypes
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import Origin, Value
+from graphrt.core.shape import UnknownSize
 from graphrt.dispatch import mode, mode_set, stray, value_of
 from graphrt.ops.operands import as_tensor
 from graphrt.sparse.handles import Coo, SparseTensor
 from graphrt.static import Executor, Program, data, program_guard
 from graphrt.static.structures import leaves, map_leaves
-from graphrt.tensor import Tensor, wrap
+from graphrt.tensor import Tensor, reads, wrap
 
 __all__ = ["to_static"]
 
@@ -44,25 +46,32 @@ class StaticFunction:
         kind: Hashable = tuple(
             [_kind(tensors, x) for x in (("keywords", args, kwargs) if kwargs else args)]
         )
+        if len(tensors) > 1 and len(set(map(id, tensors))) < len(tensors):
+            kind = kind, *map(list(map(id, tensors)).index, map(id, tensors))
         trace = self._traces.get(kind, _UNSEEN)
         if trace is _UNSEEN or (trace and not trace.is_current()):
-            trace = None
-            # Whatever fails for want of a size is tried again with the sizes, and fails for good.
-            with contextlib.suppress(Exception):
-                trace = _Trace(self._function, (args, kwargs), self._origin, is_sized=False)
-            trace = self._remember(kind, trace if trace and not trace.reads_sizes else None)
+            trace = self._remember(kind, self._for_any_size((args, kwargs)))
         if trace is None:
             kind = kind, *[tensor._type.shape for tensor in tensors]
             trace = self._traces.get(kind)
             if trace is None or not trace.is_current():
                 trace = self._remember(
-                    kind, _Trace(self._function, (args, kwargs), self._origin, is_sized=True)
+                    kind, _Trace(self._function, (args, kwargs), self._origin, "sizes")
                 )
         self.program = trace.program
         return trace.run(tensors)
 
+    def _for_any_size(self, arguments: Any) -> "_Trace | None":
+        """Knowing the dims of 1 lets broadcasts fuse, but may show a fault in a branch not taken.
+        Whatever fails without that too is tried again with the sizes, and then fails for good."""
+        for knows in "ones", "ranks":
+            with contextlib.suppress(Exception):
+                trace = _Trace(self._function, arguments, self._origin, knows)
+                return None if trace.reads_sizes else trace
+        return None
+
     def _remember(self, kind: Hashable, trace: Any) -> Any:
-        for oldest in list(self._traces)[:-MAX_TRACES]:
+        for oldest in list(self._traces)[: 1 - MAX_TRACES]:
             self._traces.pop(oldest, None)
         self._traces[kind] = trace
         return trace
@@ -113,7 +122,8 @@ def _kind(tensors: list[Tensor], x: Any) -> Any:
         return _kind(tensors, as_tensor("to_static", "an argument", x))
     if isinstance(x, SparseTensor):
         tensors.append(x)
-        return x.layout, x.dtype, x.ndim, x._values.ndim, *x._facts().values()
+        parts = ((part.dtype, part.ndim) for part in x._components().values())
+        return x.layout, x.ndim, *parts, *x._facts().values()
     if isinstance(x, float | complex | np.inexact):
         return type(x), repr(x)  # -0.0 is not 0.0, and NaN is NaN
     if not isinstance(x, Hashable):
@@ -123,19 +133,29 @@ def _kind(tensors: list[Tensor], x: Any) -> Any:
     return type(x), x
 
 
+@dataclass(frozen=True)
+class _Size:
+    """A size among the results, which the caller gets as an int."""
+
+    tensor: Tensor
+
+
 class _Trace:
     """A function as a Program, which computes the tensors that it returns and that it updates."""
 
     def __init__(
-        self, function: Callable[..., Any], arguments: Any, origin: Origin | None, is_sized: bool
+        self, function: Callable[..., Any], arguments: Any, origin: Origin | None, knows: str
     ) -> None:
         self.program = Program()
         block, fed = self.program._block, list[tuple[Tensor, Any]]()
-        captured = block.captured = list[tuple[Any, Array]]()
+        captured, outer_log = list[tuple[Any, Array]](), reads.log
+        reads.log, seen = captured, dict[int, Tensor]()
 
         def placeholder(x: Any) -> Any:
             if isinstance(x, Tensor | np.ndarray):
-                x = _placeholder(f"x{len(fed)}", x, is_sized)
+                if id(x) not in seen:  # one tensor passed twice is one tensor inside
+                    seen[id(x)] = _placeholder(f"x{len(fed)}", x, knows)
+                x = seen[id(x)]
                 fed.append((x, x._data))
             return x
 
@@ -144,16 +164,17 @@ class _Trace:
                 args, kwargs = map_leaves(placeholder, arguments)
                 self._returned = map_leaves(_snapshot, function(*args, **kwargs))
         finally:  # no tensor from outside may be left holding a value of this Program
-            block.captured = None
+            reads.log = outer_log
             outside = {x: array for ref, array in reversed(captured) if (x := ref()) is not None}
             self._changed = {x: x._handle() for x in outside if isinstance(x._data, Value)}
             for x in self._changed:
                 x._data = outside[x]
         self.reads_sizes = block.sizes_were_read
-        self._names = [f"x{number}" for number in range(len(fed))]
+        self._names = [x._feed_name for x, _ in fed]
         self._outside = [(weakref.ref(x), array) for x, array in outside.items()]
         self._updated = {at: x for at, (x, value) in enumerate(fed) if x._data is not value}
-        self._fetches = [x for x in leaves(self._returned) if isinstance(x, Tensor)]
+        results = (x.tensor if isinstance(x, _Size) else x for x in leaves(self._returned))
+        self._fetches = [x for x in results if isinstance(x, Tensor)]
         self._fetches += [*self._updated.values(), *self._changed.values()]
         self._direct = None
         if not any(x.is_sparse() for x in (*(x for x, _ in fed), *self._fetches)):
@@ -175,9 +196,17 @@ class _Trace:
             results = iter(_EXECUTOR.run(self.program, feed, self._fetches, False))
         if type(self._returned) is Tensor and len(self._fetches) == 1:
             return next(results)
-        returned = map_leaves(
-            lambda x: next(results) if isinstance(x, Tensor) else x, self._returned
-        )
+
+        def filled(x: Any) -> Any:
+            return (
+                next(results).item()
+                if isinstance(x, _Size)
+                else next(results)
+                if isinstance(x, Tensor)
+                else x
+            )
+
+        returned = map_leaves(filled, self._returned)
         if self._updated or self._changed:
             for tensor in *(tensors[at] for at in self._updated), *self._changed:
                 tensor._data = next(results)._data
@@ -186,18 +215,31 @@ class _Trace:
 
 def _snapshot(x: Any) -> Any:
     """A result as it is now. An eager tensor is recorded, so that a later update of it is seen."""
+    if isinstance(x, UnknownSize):
+        return _Size(as_tensor("to_static", "a result", x))
     if type(x) is Tensor and mode.block is not None:
         return wrap(value_of(mode.block, x))
+    if not (
+        x is None
+        or isinstance(x, Tensor | np.ndarray | np.generic | np.dtype | complex | float | int | str)
+    ):
+        raise TypeError(
+            "to_static: a result must be a tensor, a plain value, or a container of them; "
+            f"got {type(x).__name__}"
+        )
     return x
 
 
-def _placeholder(name: str, x: Any, is_sized: bool) -> Tensor:
-    dtype = dtypes.supported(x.dtype)
+def _placeholder(name: str, x: Any, knows: str) -> Tensor:
+    """`knows` says which of its dims are declared: all "sizes", the "ones", or none: "ranks"."""
+    keeps_ones = knows == "ones" and not isinstance(x, SparseTensor)
+    shape = [n if knows == "sizes" or (keeps_ones and n == 1) else None for n in x.shape]
     if not isinstance(x, SparseTensor):
-        return data(name, [size if is_sized or size == 1 else None for size in x.shape], dtype)
-    sparse_dim = x._sparse_dim if isinstance(x, Coo) else None
-    fed = data(
-        name, x.shape if is_sized else [None] * x.ndim, dtype, x.layout, sparse_dim=sparse_dim
+        return data(name, shape, dtypes.supported(x.dtype))
+    sparse_dim, index = (
+        x._sparse_dim if isinstance(x, Coo) else None,
+        next(iter(x._components().values())),
     )
+    fed = data(name, shape, x.dtype, x.layout, sparse_dim=sparse_dim, index_dtype=index.dtype)
     vars(fed).update(x._facts())
     return fed

@@ -14,7 +14,7 @@ from graphrt.ops.functions import exp, log
 from graphrt.ops.layout import squeeze
 from graphrt.ops.logic import isfinite, where
 from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
-from graphrt.ops.reduction import AxesLike, as_axes
+from graphrt.ops.reduction import Axes, AxesLike, as_axes
 from graphrt.ops.sort import check_ordered
 from graphrt.tensor import Tensor, method
 
@@ -22,8 +22,14 @@ from graphrt.tensor import Tensor, method
 def in_floats(op: str, x: Tensor) -> tuple[Tensor, dtypes.DType]:
     """`x` in floats that are wide enough to sum in, and the dtype of a result."""
     check_numeric(op, "x", x._type)
-    dtype = dtypes.float32 if x.dtype.kind in "biu" else x.dtype
-    return cast(x, dtypes.accumulator(dtype)), dtype
+    if x.dtype.kind in "biu":
+        return cast(x, dtypes.float32 if x.dtype.itemsize < 4 else dtypes.float64), dtypes.float32
+    return cast(x, dtypes.accumulator(x.dtype)), x.dtype
+
+
+def _read(op: str, x: TensorLike, axis: AxesLike) -> tuple[Tensor, Axes]:
+    x = as_tensor(op, "x", x)
+    return x, as_axes(op, axis, x.ndim)
 
 
 def _magnitudes(x: Tensor, dtype: dtypes.DType) -> tuple[Tensor, dtypes.DType]:
@@ -34,9 +40,8 @@ def _magnitudes(x: Tensor, dtype: dtypes.DType) -> tuple[Tensor, dtypes.DType]:
 
 
 @fused
-def _spread(op: str, x: Tensor, axis: AxesLike, unbiased: bool, keepdim: bool) -> Tensor:
+def _spread(op: str, x: Tensor, axes: Axes, unbiased: bool, keepdim: bool) -> Tensor:
     x, dtype = in_floats(op, x)
-    axes = as_axes(op, axis, x.ndim)
     count = dims.product(x._type.shape[i] for i in axes or range(x.ndim))
     gaps, dtype = _magnitudes(x - reduction.mean(x, axes, True), dtype)
     freedom = as_tensor(op, "count", public(count - as_flag(op, "unbiased", unbiased)), gaps.dtype)
@@ -53,7 +58,7 @@ def var(
     >>> gr.var(gr.to_tensor([1.0, 2.0, 3.0]))
     Tensor(1., float32[])
     """
-    return _spread("var", as_tensor("var", "x", x), axis, unbiased, keepdim)
+    return _spread("var", *_read("var", x, axis), unbiased, keepdim)
 
 
 @method
@@ -61,7 +66,7 @@ def std(
     x: TensorLike, axis: AxesLike = None, unbiased: bool = True, keepdim: bool = False
 ) -> Tensor:
     """The square root of `var`."""
-    return _spread("std", as_tensor("std", "x", x), axis, unbiased, keepdim)
+    return _spread("std", *_read("std", x, axis), unbiased, keepdim)
 
 
 @method
@@ -71,13 +76,12 @@ def logsumexp(x: TensorLike, axis: AxesLike = None, keepdim: bool = False) -> Te
     >>> gr.logsumexp(gr.to_tensor([1000.0, float("-inf")]))
     Tensor(1000., float32[])
     """
-    return _logsumexp(as_tensor("logsumexp", "x", x), axis, keepdim)
+    return _logsumexp(*_read("logsumexp", x, axis), keepdim)
 
 
 @fused
-def _logsumexp(x: Tensor, axis: AxesLike, keepdim: bool) -> Tensor:
+def _logsumexp(x: Tensor, axes: Axes, keepdim: bool) -> Tensor:
     x, dtype = in_floats("logsumexp", x)
-    axes = as_axes("logsumexp", axis, x.ndim)
     check_ordered("logsumexp", dtype)
     top = apply(reduction.PEAK, (x,), axes, True)
     top = where(isfinite(top), top, 0)
@@ -96,19 +100,20 @@ def norm(
     >>> gr.norm(gr.to_tensor([3.0, -4.0])), gr.norm(gr.to_tensor([3.0, -4.0]), 1)
     (Tensor(5., float32[]), Tensor(7., float32[]))
     """
-    return _norm(as_tensor("norm", "x", x), p, axis, keepdim)
+    return _norm(*_read("norm", x, axis), p, keepdim)
 
 
 @fused
-def _norm(x: Tensor, p: float | str | None, axis: AxesLike, keepdim: bool) -> Tensor:
+def _norm(x: Tensor, axes: Axes, p: float | str | None, keepdim: bool) -> Tensor:
     x, dtype = _magnitudes(*in_floats("norm", x))
-    axes = as_axes("norm", axis, x.ndim)
     if p not in (None, "fro") and (not isinstance(p, int | float) or len(axes or ()) > 1):
         raise ValueError(f"norm: p must be 'fro', or a number with at most one axis; got {p!r}")
     if not isinstance(p, int | float) or p == 2:
         result = sqrt(reduction.sum(square(x), axes, keepdim=keepdim))
-    elif math.isinf(p):
-        result = (reduction.max if p > 0 else reduction.min)(arithmetic.abs(x), axes, keepdim)
+    elif p == math.inf:
+        result = maximum(apply(reduction.PEAK, (arithmetic.abs(x),), axes, bool(keepdim)), 0)
+    elif p == -math.inf:
+        result = reduction.min(arithmetic.abs(x), axes, keepdim)
     elif p in (0, 1):
         result = reduction.sum(arithmetic.abs(x) if p else x != 0, axes, keepdim=keepdim)
     else:

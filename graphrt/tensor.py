@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+import threading
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -25,11 +27,20 @@ if TYPE_CHECKING:  # the signatures of the operators that ops add
     def _binary(x: Tensor, y: Any) -> Tensor: ...
 
 
+class Reads(threading.local):
+    """While a function is traced: each eager tensor whose elements it used, weakly, and these."""
+
+    log: list[tuple[weakref.ref[Tensor], Array]] | None = None
+
+
+reads = Reads()
+
+
 class Tensor:
     """An n-dimensional value. Make one with `to_tensor` or `static.data`.
 
-    Nothing writes to the memory of a tensor, so tensors share it freely. Ops add themselves as
-    methods with `@method`.
+    Memory is written to only while one tensor alone refers to it, so tensors share it freely. Ops
+    add themselves as methods with `@method`.
     """
 
     _data: Any  # a C-contiguous, aligned array; or a `Value` when the tensor is symbolic
@@ -113,6 +124,7 @@ class Tensor:
 
     def _handle(self) -> Self:
         """Another tensor on the same data, which `+=` on this one leaves alone."""
+        self._read()
         handle = object.__new__(type(self))
         vars(handle).update(vars(self), _feed_name=None)
         return handle
@@ -123,13 +135,19 @@ class Tensor:
                 f"{use}: {self._data!r} has no elements until its Program runs; "
                 "fetch it with Executor.run"
             )
+        return self._read()
+
+    def _read(self) -> Any:
+        """`_data`, for a use whose result a later update of this tensor would outdate."""
+        if reads.log is not None and type(self._data) is np.ndarray:
+            reads.log.append((weakref.ref(self), self._data))
         return self._data
 
     def _elements(self) -> dims.Dims:
         """The elements of a small integer tensor, as dims."""
         if isinstance(self._data, Value):
             return tuple(map(self._data.element, range(self.size)))
-        return tuple(self._data.ravel().tolist())
+        return tuple(self._read().ravel().tolist())
 
     def _only(self, use: str) -> Any:
         array = self._array(use)

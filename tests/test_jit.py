@@ -46,12 +46,58 @@ def test_structures_keywords_and_methods():
     assert isinstance(model.bounds.program, gr.static.Program)
 
 
-def test_an_update_of_an_outside_tensor_is_seen():
-    weight = gr.ones([1])
-    scaled = to_static(lambda x: x * weight)
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda w: w,
+        lambda w: w.astype("int64"),
+        gr.to_tensor,
+        lambda w: gr.to_tensor([w]),
+        lambda w: gr.arange(w).numel(),
+        lambda w: w.item(),
+        lambda w: gr.static.nn.cond(True, lambda: w, lambda: 0),
+    ],
+)
+def test_an_update_of_an_outside_tensor_is_seen(use):
+    weight = gr.to_tensor(1)
+    scaled = to_static(lambda x: x * use(weight))
     assert scaled(gr.ones([1])) == 1
     weight += 1
     assert scaled(gr.ones([1])) == 2
+
+
+def test_a_tensor_passed_twice_is_one_tensor():
+    def bump(a, b):
+        a += 1
+        return b * 1
+
+    compiled, x = to_static(bump), gr.ones([1])
+    assert (compiled(x, x), compiled(gr.ones([1]), x), x) == (2, 2, 2)
+
+
+def test_results_that_are_no_tensors():
+    assert to_static(lambda x: x[x > 1].shape)(gr.arange(5)) == [3]
+    with pytest.raises(TypeError, match="a result must be a tensor"):
+        to_static(lambda x: {x})(gr.ones([1]))
+
+
+def test_sparse_indices_keep_their_dtype():
+    x = gr.sparse.sparse_coo_tensor(np.int32([[1]]), [1.0])
+    assert to_static(lambda x: x.indices())(x).dtype == gr.int32
+
+
+def test_a_dim_of_one_breaks_no_guarded_branch():
+    second = to_static(lambda x: gr.static.nn.cond(x.numel() > 1, lambda: x[1], lambda: x[0]))
+    assert second(gr.to_tensor([7])) == 7
+
+
+def test_an_update_cannot_leave_a_branch():
+    def leak(x):
+        gr.static.nn.cond(x > 0, lambda: x.__iadd__(1), lambda: x)
+        return x
+
+    with pytest.raises(ValueError, match="make it one of loop_vars"):
+        to_static(leak)(gr.ones([1]))
 
 
 def test_updates_inside_reach_arguments_and_outside_tensors():

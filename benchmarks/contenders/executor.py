@@ -20,7 +20,8 @@ def call(function: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
 
 def _placeholder(name: str, x: gr.Tensor) -> gr.Tensor:
     layout = "coo" if x.is_sparse_coo() else "csr" if x.is_sparse_csr() else "dense"
-    return gr.static.data(name, [None] * x.ndim, x.dtype, layout)
+    index = x.cols().dtype if layout == "csr" else "int64"
+    return gr.static.data(name, [None] * x.ndim, x.dtype, layout, index_dtype=index)
 
 
 OPS = ops(call, call)

@@ -137,8 +137,6 @@ class Block:
 
     def __init__(self, parent: Block | None = None) -> None:
         self.parent = parent  # whose values the body of a branch or loop may use
-        # For a tracer that asks: each eager tensor that became a constant, weakly, with its array.
-        self.captured: list[tuple[Any, Array]] | None = parent.captured if parent else None
         self.sizes_were_read = False  # by Python code, which may have acted on what it saw
         self.nodes: list[Node] = []
         self.feeds: dict[str, Feed] = {}  # the latest of each name

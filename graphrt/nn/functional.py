@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import as_axis, as_int
+from graphrt.core.arguments import as_axis, as_flag, as_int
 from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import Array, DTypeLike
 from graphrt.core.registry import register_op
@@ -16,7 +16,7 @@ from graphrt.ops import reduction, segments
 from graphrt.ops.arithmetic import maximum, rsqrt, square
 from graphrt.ops.creation import arange
 from graphrt.ops.elementwise import cast
-from graphrt.ops.functions import erf, exp, log, sigmoid
+from graphrt.ops.functions import erf, exp, log, sigmoid, tanh
 from graphrt.ops.gather import gather
 from graphrt.ops.joining import pad
 from graphrt.ops.layout import unsqueeze
@@ -49,6 +49,7 @@ __all__ = [
     "relu",
     "sigmoid",
     "softmax",
+    "tanh",
 ]
 
 
@@ -57,9 +58,10 @@ def relu(x: TensorLike) -> Tensor:
     return maximum(as_tensor("relu", "x", x), 0)
 
 
-def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
+def gelu(x: TensorLike, approximate: bool | str = False) -> Tensor:
     """`x` times the normal distribution function of `x`; if `approximate`, by tanh."""
-    return _gelu(as_tensor("gelu", "x", x), approximate)
+    by_tanh = approximate == "tanh" if approximate in ("none", "tanh") else approximate
+    return _gelu(as_tensor("gelu", "x", x), as_flag("gelu", "approximate", by_tanh))
 
 
 @fused
@@ -76,12 +78,14 @@ def softmax(x: TensorLike, axis: int = -1, dtype: DTypeLike | None = None) -> Te
     >>> gr.nn.functional.softmax(gr.to_tensor([1000.0, 1000.0]))
     Tensor([0.5, 0.5], float32[2])
     """
-    return _softmax("softmax", as_tensor("softmax", "x", x), axis, dtype)
+    return _softmax("softmax", as_tensor("softmax", "x", x), as_int("softmax", "axis", axis), dtype)
 
 
 def log_softmax(x: TensorLike, axis: int = -1, dtype: DTypeLike | None = None) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
-    return _softmax("log_softmax", as_tensor("log_softmax", "x", x), axis, dtype)
+    return _softmax(
+        "log_softmax", as_tensor("log_softmax", "x", x), as_int("softmax", "axis", axis), dtype
+    )
 
 
 @fused
@@ -110,6 +114,9 @@ def layer_norm(
     shape = as_sizes(op, "normalized_shape", normalized_shape if listed else [normalized_shape])
     named = {"x": x, "weight": weight, "bias": bias}
     tensors = {name: None if t is None else as_tensor(op, name, t) for name, t in named.items()}
+    for name, factor in list(tensors.items())[1:]:
+        if factor is not None and factor.ndim == 1 < len(shape):  # Paddle's are flat
+            tensors[name] = factor.reshape(list(map(public, shape)))
     checked = (
         t if t is None else apply(ENDS_IN, (t,), shape, op, name) for name, t in tensors.items()
     )
@@ -133,7 +140,7 @@ def normalize(x: TensorLike, p: float = 2, axis: int = 1, epsilon: float = 1e-12
     >>> gr.nn.functional.normalize(gr.to_tensor([[3.0, 4.0]]))
     Tensor([[0.6, 0.8]], float32[1, 2])
     """
-    return _normalize(as_tensor("normalize", "x", x), p, axis, epsilon)
+    return _normalize(as_tensor("normalize", "x", x), p, as_int("normalize", "axis", axis), epsilon)
 
 
 @fused
@@ -217,7 +224,7 @@ def embedding_bag(
 def _bags(
     weight: Tensor, ids: Tensor, offsets: Tensor | None, mode: str, factors: Tensor | None
 ) -> Tensor:
-    if offsets is None and mode != "max" and weight.dtype.kind == "f":
+    if offsets is None and mode != "max" and weight.dtype in (dtypes.float32, dtypes.float64):
         rows = gather(weight, ids)
         total = reduction.sum(rows if factors is None else rows * unsqueeze(factors, -1), 1)
         count = maximum(as_tensor("embedding_bag", "input", public(ids._type.shape[1])), 1)

@@ -11,9 +11,10 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.ops.elementwise import NOT_BOOL, NUMBERS, REAL, Binary, Unary, broadcast, cast, define
+from graphrt.ops.logic import isfinite, where
 from graphrt.ops.operands import TensorLike, as_tensor
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
-from graphrt.tensor import Tensor, method
+from graphrt.tensor import Tensor, method, method_of
 
 
 def _divisor(op: str, x: Array, y: Array) -> None:
@@ -36,6 +37,8 @@ floor_divide: Binary = define("floor_divide", np.floor_divide, "`x // y`.", "iuf
 remainder: Binary = define(
     "remainder", np.remainder, "`x % y`, with the sign of `y`.", "iuf", guard=_divisor
 )
+mod = remainder  # Paddle's scripts use both names
+method_of(Tensor, mod=mod)
 _power: Binary = define("pow", np.power, "", NOT_BOOL, guard=_exponent)
 maximum: Binary = define("maximum", np.maximum, "The larger one, or NaN.", REAL, element=True)
 minimum: Binary = define("minimum", np.minimum, "The smaller one, or NaN.", REAL, element=True)
@@ -83,8 +86,10 @@ def round(x: TensorLike, decimals: int = 0) -> Tensor:
         return x._handle()
     if not decimals:
         return _nearest(x)
-    wide = cast(x, dtypes.promote(x.dtype, dtypes.float64))
-    return cast(_nearest(wide * 10.0**decimals) / 10.0**decimals, x.dtype)
+    if not -308 <= decimals <= 308:
+        raise ValueError(f"round: decimals must be in [-308, 308]; got {decimals}")
+    scaled = cast(x, dtypes.promote(x.dtype, dtypes.float64)) * 10.0**decimals
+    return where(isfinite(scaled), cast(_nearest(scaled) / 10.0**decimals, x.dtype), x)
 
 
 @method
@@ -95,9 +100,32 @@ def clip(x: TensorLike, min: TensorLike = None, max: TensorLike = None) -> Tenso
     Tensor([2, 5, 8], int64[3])
     """
     x = as_tensor("clip", "x", x)
+    if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
+        raise ValueError(f"clip: min must not exceed max; got {min} and {max}")
     if min is None or max is None:
         return x._handle() if min is max else maximum(x, min) if max is None else minimum(x, max)
     return apply(CLIP, (x, *(pair_of_tensors("clip", "same", x, bound)[1] for bound in (min, max))))
+
+
+@method
+def isclose(
+    x: TensorLike, y: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Where `abs(x - y) <= atol + rtol * abs(y)`, or both are the same infinity."""
+    x, y = (
+        cast(t, dtypes.promote(t.dtype, dtypes.float64))
+        for t in pair_of_tensors("isclose", "float", x, y)
+    )
+    close = (x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)))
+    return close | ((x != x) & (y != y)) if equal_nan else close
+
+
+@method
+def allclose(
+    x: TensorLike, y: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Whether `isclose` holds everywhere."""
+    return isclose(x, y, rtol, atol, equal_nan).all()
 
 
 @register_op("clip")

@@ -78,6 +78,11 @@ def ones_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
     return _fill_like("ones_like", x, 1, dtype)
 
 
+def empty_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    """As `zeros_like`."""
+    return _fill_like("empty_like", x, 0, dtype)
+
+
 def arange(
     start: SizeLike | float = 0,
     end: SizeLike | float | None = None,
@@ -129,7 +134,7 @@ def _as_bound(name: str, value: Any) -> Dim | float:
     if isinstance(value, float | np.floating) or (
         isinstance(value, Tensor) and value.dtype.kind == "f"
     ):
-        return float(value)
+        return float(value._only(f"arange: a float {name}") if isinstance(value, Tensor) else value)
     return as_size("arange", name, value)
 
 
@@ -148,7 +153,9 @@ def _fill(op: str, shape: SizesLike, value: TensorLike, dtype: DTypeLike | None)
     wanted = None if dtype is None else dtypes.as_dtype(op, dtype)
     value = as_scalar(op, "fill_value", as_tensor(op, "fill_value", value, wanted))
     value = value if wanted is None else cast(value, wanted)
-    sizes = as_sizes(op, "shape", [shape] if isinstance(shape, int | UnknownSize) else shape)
+    sizes = as_sizes(
+        op, "shape", [shape] if isinstance(shape, int | np.integer | UnknownSize) else shape
+    )
     check_sizes(op, "shape", sizes)
     return apply(FULL, (value,), sizes)
 
@@ -164,10 +171,21 @@ def _full(value: Array, shape: tuple[int, ...]) -> Array:
     return memory.full(shape, value, value.dtype)
 
 
+def _is_countable(x: Dim | float) -> bool:
+    return (
+        abs(x) <= dtypes.INT64_MAX
+        if isinstance(x, int)
+        else not isinstance(x, float) or math.isfinite(x)
+    )
+
+
 @register_op("arange")
 def ARANGE(start: Dim | float, end: Dim | float, step: Dim | float, dtype: DType) -> TensorType:
-    check_numeric("arange", "dtype", TensorType((), dtype))
-    if step == 0 or any(isinstance(x, float) and not math.isfinite(x) for x in (start, end, step)):
+    if dtype.kind not in "iuf":
+        raise TypeError(
+            f"arange: dtype must be an integer or float type; got {dtypes.name_of(dtype)}"
+        )
+    if step == 0 or any(not _is_countable(x) for x in (start, end, step)):
         raise ValueError(f"arange: cannot count from {start} to {end} in steps of {step}")
     if any(dims.symbols_in((start, end, step))):
         return TensorType((dims.fresh(),), dtype)

@@ -13,6 +13,7 @@ from graphrt.dispatch import apply
 from graphrt.ops.creation import zeros_like
 from graphrt.ops.elementwise import NUMBERS, REAL, Binary, Unary, broadcast, define
 from graphrt.ops.operands import TensorLike, as_tensor
+from graphrt.ops.promotion import pair_of_tensors
 from graphrt.tensor import Tensor, method
 
 
@@ -70,7 +71,7 @@ def complex(real: TensorLike, imag: TensorLike) -> Tensor:
     >>> gr.complex([1.0, 2.0], 3.0)
     Tensor([1.+3.j, 2.+3.j], complex64[2])
     """
-    return apply(COMPLEX, (as_tensor("complex", "real", real), as_tensor("complex", "imag", imag)))
+    return apply(COMPLEX, pair_of_tensors("complex", "same", real, imag))
 
 
 @register_op("complex_part")

@@ -5,6 +5,7 @@ slice; and "tensor" for the next of the op's index inputs.
 """
 
 import builtins
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -62,6 +63,13 @@ def _read(x: Tensor, key: Any) -> Tensor:
 
 def _write(x: Tensor, key: Any, value: TensorLike) -> None:
     dtype = as_tensor(_OP, "x", x).dtype
+    is_complex = (
+        value.dtype.kind == "c" if isinstance(value, Tensor) else isinstance(value, complex)
+    )
+    if is_complex and dtype.kind not in "cb":
+        raise TypeError(f"{_OP}: cannot write a complex value to {dtypes.name_of(dtype)}")
+    if dtype.kind in "iu" and isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{_OP}: cannot write {value} to {dtype}")
     value, (items, tensors) = cast(as_tensor(_OP, "value", value, dtype), dtype), _parse(key)
     op = WRITE_IN_PLACE if owns_memory(x) and all(t is not x for t in tensors) else WRITE
     x._data = apply(op, (x, value, *tensors), items)._data
@@ -147,7 +155,10 @@ def _selected_shape(x: TensorType, tensors: Sequence[TensorType], key: Key) -> D
     if not picked:
         return tuple(plain)
     at = picked[min(picked)][0] if max(picked) - min(picked) < len(picked) else 0
-    return (*plain[:at], *broadcast(_OP, *(shape for _, shape in picked.values())), *plain[at:])
+    try:
+        return (*plain[:at], *broadcast(_OP, *(shape for _, shape in picked.values())), *plain[at:])
+    except ValueError as error:
+        raise IndexError(str(error)) from None
 
 
 def _numpy_key(key: Key, tensors: Sequence[Array]) -> Key:

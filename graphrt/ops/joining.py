@@ -98,7 +98,11 @@ def expand(x: TensorLike, shape: SizesLike) -> Tensor:
 def flip(x: TensorLike, axis: AxesLike) -> Tensor:
     """`x` in reverse order along some axes."""
     x = as_tensor("flip", "x", x)
-    return apply(FLIP, (x,), () if axis in ([], ()) else as_axes("flip", axis, x.ndim))
+    return apply(
+        FLIP,
+        (x,),
+        () if isinstance(axis, list | tuple) and not axis else as_axes("flip", axis, x.ndim),
+    )
 
 
 def pad(x: TensorLike, pad: SizesLike, mode: str = "constant", value: TensorLike = 0.0) -> Tensor:

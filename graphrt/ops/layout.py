@@ -55,6 +55,15 @@ def _reversed(x: Tensor) -> Tensor:
     return transpose(x, list(range(x.ndim))[::-1])
 
 
+@method
+def t(input: TensorLike) -> Tensor:
+    """The transpose of a matrix. A vector or a scalar stays as it is."""
+    x = as_tensor("t", "input", input)
+    if x.ndim > 2:
+        raise ValueError(f"t: input must have at most two dims; got {x._type}")
+    return _reversed(x)
+
+
 Tensor.T = property(_reversed)  # type: ignore[attr-defined]
 
 

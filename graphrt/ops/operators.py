@@ -25,6 +25,8 @@ def _reflected(function: Binary) -> Callable[[Tensor, TensorLike], Tensor]:
 def _in_place(symbol: str, function: Binary) -> Callable[[Tensor, TensorLike], Tensor]:
     def update(x: Tensor, y: TensorLike) -> Tensor:
         result = function(x, y)
+        if x.is_sparse():  # which has no updates: Python binds the name to the result
+            return result
         before, after = x._type, result._type
         if dtypes.promote_weak(before.dtype, after.dtype) != before.dtype:
             raise TypeError(f"{symbol}=: cannot turn {before} into {after}")
@@ -60,6 +62,7 @@ for _name, _symbol, _function in [
     ("floordiv", "//", arithmetic.floor_divide),
     ("mod", "%", arithmetic.remainder),
     ("pow", "**", arithmetic.pow),
+    ("matmul", "@", matmul),
     ("and", "&", logic.bitwise_and),
     ("or", "|", logic.bitwise_or),
     ("xor", "^", logic.bitwise_xor),
@@ -73,4 +76,4 @@ method_of(Tensor, __eq__=_or_identity(logic.equal), __ne__=_or_identity(logic.no
 method_of(Tensor, __lt__=logic.less_than, __le__=logic.less_equal)
 method_of(Tensor, __gt__=logic.greater_than, __ge__=logic.greater_equal)
 method_of(Tensor, __neg__=arithmetic.neg, __abs__=arithmetic.abs, __invert__=logic.bitwise_not)
-method_of(Tensor, __matmul__=matmul, __rmatmul__=_reflected(matmul), __pos__=Tensor._handle)
+method_of(Tensor, __pos__=Tensor._handle)

@@ -42,6 +42,10 @@ def pair_of_tensors(op: str, gives: str, x: TensorLike, y: TensorLike) -> tuple[
         return x, make(op, gives, y, data.dtype, data.ndim > 0)
     if type(x) in _KINDS:
         return pair_of_tensors(op, gives, as_tensor(op, "y", y), x)[::-1]
+    if isinstance(y, np.number) != isinstance(x, np.number):  # as weak as Python's own
+        return pair_of_tensors(
+            op, gives, *(v.item() if isinstance(v, np.number) else v for v in (x, y))
+        )
     return _beside(op, "x", gives, x, y), _beside(op, "y", gives, y, x)
 
 

@@ -14,8 +14,17 @@ from graphrt.core.loading import LOADING
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
-from graphrt.ops.elementwise import broadcast, cast
-from graphrt.ops.operands import SizeLike, SizesLike, TensorLike, as_size, as_sizes, check_sizes
+from graphrt.ops.arithmetic import maximum, minimum
+from graphrt.ops.elementwise import broadcast
+from graphrt.ops.operands import (
+    SizeLike,
+    SizesLike,
+    TensorLike,
+    as_size,
+    as_sizes,
+    as_tensor,
+    check_sizes,
+)
 from graphrt.tensor import Tensor
 
 
@@ -43,19 +52,23 @@ def randn(shape: SizesLike, dtype: DTypeLike | None = None) -> Tensor:
 def uniform(
     shape: SizesLike, dtype: DTypeLike | None = None, min: float = 0.0, max: float = 1.0
 ) -> Tensor:
-    """Uniform numbers from `min` to `max`."""
-    return _floats("uniform", "uniform", shape, dtype) * (max - min) + min
+    """Uniform numbers from `min` to below `max`."""
+    drawn = _floats("uniform", "uniform", shape, dtype)
+    last = np.nextafter(drawn.dtype.type(max), drawn.dtype.type(min))  # rounding could reach `max`
+    return (minimum if min < max else maximum)(drawn * (max - min) + min, float(last))
 
 
 def normal(mean: TensorLike = 0.0, std: TensorLike = 1.0, shape: SizesLike | None = None) -> Tensor:
     """Normal numbers, in `shape` or else in that of the tensors `mean` and `std`."""
-    if shape is None:
-        shapes = (x._type.shape for x in (mean, std) if isinstance(x, Tensor))
-        return (
-            apply(FLOATS, (), "normal", broadcast("normal", (), *shapes), dtypes.float32) * std
-            + mean
-        )
-    return _floats("normal", "normal", shape, None) * std + mean
+    mean, std = (
+        x if isinstance(x, int | float) else as_tensor("normal", "mean and std", x)
+        for x in (mean, std)
+    )
+    shapes = [x._type.shape for x in (mean, std) if isinstance(x, Tensor)]
+    sizes = broadcast(
+        "normal", () if shape is None else as_sizes("normal", "shape", shape), *shapes
+    )
+    return apply(FLOATS, (), "normal", sizes, dtypes.float32) * std + mean
 
 
 def randint(
@@ -72,7 +85,7 @@ def randint(
 
 def randperm(n: SizeLike, dtype: DTypeLike = "int64") -> Tensor:
     """The numbers below `n` in a random order."""
-    return cast(apply(PERMUTATION, (), as_size("randperm", "n", n)), dtype)
+    return apply(PERMUTATION, (), as_size("randperm", "n", n), dtypes.as_dtype("randperm", dtype))
 
 
 def _floats(op: str, distribution: str, shape: SizesLike, dtype: DTypeLike | None) -> Tensor:
@@ -117,9 +130,11 @@ INTEGERS.kernel("cpu")(lambda *attrs: _generator().integers(*attrs))
 
 
 @register_op("randperm", pure=False)
-def PERMUTATION(n: Dim) -> TensorType:
+def PERMUTATION(n: Dim, dtype: DType) -> TensorType:
     check_sizes("randperm", "n", (n,))
-    return TensorType((n,), dtypes.int64)
+    if dtype.kind not in "iuf" or dims.exceeds(n - 1, dtypes.largest_exact_integer(dtype)):
+        raise ValueError(f"randperm: {dtypes.name_of(dtype)} cannot hold every number below {n}")
+    return TensorType((n,), dtype)
 
 
-PERMUTATION.kernel("cpu")(lambda n: _generator().permutation(n))
+PERMUTATION.kernel("cpu")(lambda n, dtype: _generator().permutation(n).astype(dtype, copy=False))

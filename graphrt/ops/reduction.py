@@ -90,7 +90,8 @@ def all(x: TensorLike, axis: AxesLike = None, keepdim: bool = False) -> Tensor:
 def as_axes(op: str, axis: AxesLike, ndim: int) -> Axes:
     if axis is None:
         return None
-    listed = axis if isinstance(axis, (list, tuple)) else [axis]
+    is_listed = isinstance(axis, (list, tuple)) or getattr(axis, "ndim", 0) == 1
+    listed: Any = axis if is_listed else [axis]
     axes = sorted([as_axis(op, each, ndim) for each in listed])
     if len(set(axes)) < len(axes):
         raise ValueError(f"{op}: axis must not name an axis twice; got {axis}")

@@ -117,6 +117,11 @@ def _components(node: Feed, tensor: Any) -> list[Array]:
                     f"{_OP}: {_declaration(node)}, has sparse_dim={declared}; "
                     f"got a tensor with sparse_dim={tensor._sparse_dim}"
                 )
+        if (
+            next(iter(tensor._components().values())).dtype.itemsize
+            > node.outputs[0].dtype.itemsize
+        ):
+            raise TypeError(f"{_OP}: {_declaration(node)}, has int32 indices; got int64 ones")
         parts = [cast(t, v.dtype) for t, v in zip(tensor._components().values(), node.outputs)]
     return [*(part._data for part in parts), np.array(tensor._shape, dtypes.int64)]
 

@@ -15,6 +15,7 @@ from graphrt.core.registry import register_op
 from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, mode, mode_set, value_of
+from graphrt.ops.elementwise import cast
 from graphrt.ops.layout import shape as shape_of
 from graphrt.ops.operands import as_scalar, as_tensor
 from graphrt.sparse.handles import SparseTensor
@@ -92,7 +93,14 @@ def while_loop(
     initial = _parts(state)
     shapes = [part._type.shape for part in initial]
     while True:
-        repeated = _traced(step, state, initial, shapes)
+        try:
+            repeated = _traced(step, state, initial, shapes)
+        except (IndexError, ValueError):  # perhaps in a branch that these sizes never take
+            unknown: list[Any] = [(None,) * len(shape) for shape in shapes]
+            if shapes == unknown or any(isinstance(x, SparseTensor) for x in leaves(state)):
+                raise
+            shapes = unknown
+            continue
         given = repeated.graph.parameters[: len(initial)]
         pairs = zip(given, shapes, _types(repeated))
         widened = [_kept(value.shape, shape, after.shape) for value, shape, after in pairs]
@@ -119,13 +127,10 @@ def _as_tensors(op: str, structure: Any) -> Any:
             raise TypeError(
                 f"{op}: can carry only tensors, numbers and None; got {type(x).__name__}"
             )
-        return (
-            x
-            if x is None
-            else x._handle()
-            if isinstance(x, Tensor)
-            else as_tensor(op, "a value", x)
-        )
+        if isinstance(x, SparseTensor):  # ops differ in the dtype of the indices that they give
+            *indices, values = x._components().values()
+            return x._rebuilt([*(cast(part, dtypes.int64) for part in indices), values], x._shape)
+        return x if x is None else as_tensor(op, "a value", x)._handle()
 
     return map_leaves(leaf, structure)
 

@@ -9,7 +9,7 @@ from graphrt.core.dtypes import DTypeLike
 from graphrt.core.graph import Feed
 from graphrt.core.types import TensorType
 from graphrt.dispatch import mode
-from graphrt.ops.operands import check_numeric, check_sizes
+from graphrt.ops.operands import check_indices, check_numeric, check_sizes
 from graphrt.sparse.handles import Coo, Csr
 from graphrt.static.program import default_main_program
 from graphrt.tensor import Tensor, wrap
@@ -22,13 +22,16 @@ def data(
     layout: str = "dense",
     *,
     sparse_dim: int | None = None,
+    index_dtype: DTypeLike = "int64",
 ) -> Tensor:
     """A placeholder for what `Executor.run` is fed under `name`.
 
     Args:
         shape: each dim is a size, `None` or -1 for any, or a name: equal names are equal sizes.
-        layout: "dense", "coo" or "csr". A sparse placeholder has int64 indices.
+        layout: "dense", "coo" or "csr".
         sparse_dim: how many dims of a COO placeholder have coordinates; by default all.
+        index_dtype: of a sparse placeholder. "int64" takes any feed, and "int32" takes feeds with
+            such indices without converting them.
     """
     if mode.block is None:
         raise RuntimeError("data: a placeholder needs program_guard or enable_static()")
@@ -43,7 +46,7 @@ def data(
     dtype = dtypes.as_dtype("data", "float32" if dtype is None else dtype)
     type_ = TensorType(tuple(map(_as_dim, shape)), dtype)
     check_sizes("data", "shape", type_.shape)
-    outputs = _outputs(name, type_, layout, sparse_dim)
+    outputs = _outputs(name, type_, layout, sparse_dim, dtypes.as_dtype("data", index_dtype))
     parts = [wrap(value) for value in mode.block.add_feed(Feed(name, type_, layout), outputs)]
     if layout == "coo":
         tensor: Tensor = Coo(parts[0], parts[1], type_.shape, coalesced=False)
@@ -63,7 +66,7 @@ def _as_dim(size: int | str | None) -> Dim:
 
 
 def _outputs(
-    name: str, type_: TensorType, layout: str, sparse_dim: int | None
+    name: str, type_: TensorType, layout: str, sparse_dim: int | None, index: dtypes.DType
 ) -> dict[str, TensorType]:
     """The names and types of the dense values that a feed provides."""
     if layout not in ("dense", "coo", "csr"):
@@ -73,6 +76,7 @@ def _outputs(
     if layout == "dense":
         return {name: type_}
     check_numeric("data", "a sparse placeholder", type_)
+    check_indices("data", "index_dtype", TensorType((), index))
     nnz, ndim = dims.fresh(), type_.ndim
     count = ndim if sparse_dim is None else as_int("data", "sparse_dim", sparse_dim)
     if layout == "csr" and ndim not in (2, 3):
@@ -84,6 +88,8 @@ def _outputs(
         shapes = {"crows": (dims.product(type_.shape[:-1]) + 1,), "cols": (nnz,)}
     shapes |= {"values": (nnz, *type_.shape[count:]), "shape": (ndim,)}
     return {
-        f"{name}.{part}": TensorType(shape, type_.dtype if part == "values" else dtypes.int64)
+        f"{name}.{part}": TensorType(
+            shape, {"values": type_.dtype, "shape": dtypes.int64}.get(part, index)
+        )
         for part, shape in shapes.items()
     }

@@ -13,7 +13,7 @@ from graphrt.compiler.plan import Plan
 from graphrt.core.graph import Block, Call, Feed, Value
 from graphrt.core.places import PlaceLike, as_place
 from graphrt.core.printing import format_block
-from graphrt.dispatch import Mode, mode, mode_set
+from graphrt.dispatch import Mode, mode, mode_set, stray
 from graphrt.sparse.handles import SparseTensor
 from graphrt.static.feeds import Reader
 from graphrt.tensor import Tensor, wrap
@@ -127,6 +127,8 @@ class Program:
         data = tensor._data
         if not isinstance(data, Value):
             return self._block.add_constant(data)
+        if data.node.block.parent is not None:
+            raise stray("a fetch", data)
         if data.node.block is not self._block:
             raise ValueError(f"cannot fetch {data!r}: it belongs to another Program")
         return data

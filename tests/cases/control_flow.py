@@ -42,6 +42,16 @@ def cases():
     yield Case("the other branch does not run", guarded, [[5, 6], 7], -1)
     yield Case("a fault in a branch", guarded, [[5, 6], -7], Raises(IndexError, "is -7"))
     yield Case("a loop value grows", collatz, [6], [6, 3, 10, 5, 16, 8, 4, 2, 1])
+
+    def sums(n):
+        def step(i, seen):
+            return i + 1, gr.concat(
+                [seen, cond(i > 0, lambda: seen[-1:] + seen[0], lambda: gr.ones([1]))]
+            )
+
+        return while_loop(lambda i, _: i < n, step, [0, gr.zeros([0])])[1]
+
+    yield Case("a loop value starts empty", sums, [3], [1, 2, 3])
     yield Case("a loop of no steps", collatz, [1], [1])
     yield Case("nested loops see outside values", nested, [4], 56)
     doubling = lambda x: while_loop(lambda x: x.sum() < 9, lambda x: (x + x.T).tile([1, 1]), [x])[0]  # noqa: E731

@@ -84,6 +84,20 @@ def _binary():
 
 def _others():
     yield Case("clip", behind_another(lambda x: x.clip(0, 1)), [FLOATS], FLOATS.clip(0, 1))
+    yield Case(
+        "a NumPy scalar is weak",
+        lambda x: (x * np.float64(0.5), np.int64(2) * x),
+        [f32([2])],
+        (f32([1]), f32([4])),
+    )
+    yield Case("rounding overflows nothing", lambda x: x.round(10), [np.float64([1e300])], [1e300])
+    pair = FLOATS[:9, None], FLOATS[:9] + f32(1e-6)
+    yield Case(
+        "isclose",
+        lambda x, y: (x.isclose(y, equal_nan=True), x.allclose(y)),
+        pair,
+        (np.isclose(*pair, equal_nan=True), False),
+    )
     yield Case("clip ints by a float", lambda x: x.clip(max=0.5), [[0, 1]], f32([0, 0.5]))
     mask = np.array([[True], [False]])
     yield Case(

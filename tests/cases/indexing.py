@@ -58,6 +58,12 @@ def cases():
         "the last write wins", lambda x: written(x, [0, 0], [5.9, 7.9]), [[1, 2]], np.int64([7, 2])
     )
     yield Case(
+        "writing refuses NaN for an int",
+        lambda x: written(x, 0, np.nan),
+        [X],
+        Raises(ValueError, "nan"),
+    )
+    yield Case(
         "write a string", lambda x: written(x, -1, "long" * 9), [["a", "b"]], ["a", "long" * 9]
     )
     for name, key, kind, match in [
@@ -65,6 +71,7 @@ def cases():
         ("an array past the end", ([0], [3]), IndexError, "3 is out of bounds"),
         ("too many indices", (0, 0, 0, 0), IndexError, "too many indices"),
         ("a short mask", np.array([True]), IndexError, "a mask must have the shape"),
+        ("unequal arrays", ([0, 1], [0, 1, 2]), IndexError, "must broadcast"),
         ("a float", 0.5, TypeError, "must hold integers or bools"),
         ("a step of 0", np.s_[::0], ValueError, "must not be 0"),
     ]:

@@ -15,7 +15,7 @@ TABLE = f32([[1, -1], [2, -2], [4, -4]])
 
 def cases():
     yield Case("relu", F.relu, [[-1, np.nan, 2]], [0, np.nan, 2])
-    yield Case("gelu", F.gelu, [X], Close(X * special.ndtr(X)))
+    yield Case("gelu", partial(F.gelu, approximate="none"), [X], Close(X * special.ndtr(X)))
     inner = f32(np.sqrt(2 / np.pi)) * (X + 0.044715 * X**3)
     yield Case(
         "gelu by tanh", partial(F.gelu, approximate=True), [X], Close(X * (1 + np.tanh(inner)) / 2)
@@ -50,6 +50,12 @@ def cases():
             [X, weight, bias],
             Close(normed * weight + bias),
         )
+    yield Case(
+        "flat layer_norm weights",
+        lambda x: F.layer_norm(x, [2, 1], [1, 5], epsilon=0),
+        [[[1.0], [3.0]]],
+        [[-1], [5]],
+    )
     yield Case("normalize", F.normalize, [[[3.0, 4], [0, 0]]], f32([[0.6, 0.8], [0, 0]]))
     yield Case("linear", F.linear, [[[1.0, 0, 1]], TABLE, [1.0, 1]], [[6, -4]])
     yield Case("embedding", F.embedding, [[[2], [0]], TABLE], TABLE[[[2], [0]], :])

@@ -74,6 +74,23 @@ def _dense():
         (x.cumsum(1), x.cumsum(dtype=int)),
     )
     yield Case("cumsum of float16", lambda x: x.cumsum()[-1], [np.ones(3000, np.float16)], 3000)
+    tenths = np.full((30_000, 2), 0.1, f32)
+    yield Case(
+        "long sums stay exact",
+        lambda x: (
+            x.cumsum(0)[-1],
+            x.cumsum()[-1],
+            geometric.segment_mean(x, x[:, 0].astype("int64")),
+        ),
+        [tenths],
+        (f32([3000] * 2), f32(6000), tenths[:1]),
+    )
+    wide = np.arange(3 * 5 * 700).reshape(3, 5, 700)
+    yield Case("cumsum of wide rows", lambda x: x.cumsum(1), [wide], wide.cumsum(1))
+    yield Case("var of large ints", gr.var, [[20_000_001, 20_000_002, 20_000_003]], f32(1))
+    yield Case(
+        "norms of nothing", lambda x: gr.linalg.norm(x, np.inf, np.int64(1)), [nothing], [0, 0]
+    )
     far = x + 1000
     yield Case(
         "var",
@@ -125,6 +142,7 @@ def _products():
         [a, b],
         (f32([[6], [8]]),) * 2,
     )
+    yield Case("dot", lambda a: (a.dot(a), a[0].dot(a.t()[0, :2])), [a], ([5, 25, 61], 7))
     yield Case(
         "matmul then topk", lambda a: gr.topk(a @ a.T, 1), [a], ([[17], [39], [61]], [[2]] * 3)
     )

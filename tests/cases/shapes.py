@@ -26,7 +26,7 @@ def cases():
         ("split by sizes", lambda x: (*x.split([-1, 1], 1), *x.split(1)), (X[:, :2], X[:, 2:], X)),
         ("tile", lambda x: (x.tile([2, 1, 2]), x.tile([0])), (np.tile(X, (2, 1, 2)), X[:, :0])),
         ("expand", lambda x: x[:1].expand([2, x.shape[0], -1]), np.tile(X[0], (2, 2, 1))),
-        ("flip", lambda x: (x.flip(-1), x.flip([0, 1])), (X[:, ::-1], X[::-1, ::-1])),
+        ("flip", lambda x: (x.flip(np.int64(-1)), x.flip([0, 1])), (X[:, ::-1], X[::-1, ::-1])),
         ("slice", lambda x: gr.slice(x, [1, 0], [-2, 1], [99, 2]), X[1:, -2:]),
         (
             "pad",
@@ -85,6 +85,8 @@ def cases():
         ("expand", lambda x: x.expand([4, 3]), "cannot broadcast"),
         ("tile", lambda x: x.tile([-1]), "repeat_times must be"),
         ("pad", lambda x: pad(x, [3, 0], "reflect"), "too short to reflect"),
+        ("randperm", lambda x: gr.randperm(300, "uint8"), "cannot hold every number"),
+        ("clip", lambda x: x.clip(2, 1), "min must not exceed max"),
         ("arange", lambda x: gr.arange(0, 1, 0), "in steps of 0"),
         ("randint", lambda x: gr.randint(3, x.shape[0]), "cannot draw int64 from 3 up to 2"),
     ]:

@@ -125,6 +125,18 @@ def test_buffers_are_used_again():
     assert peak_bytes(chain, np.ones(1 << 18)) < 3 * (2 << 20)
 
 
+def test_folding_a_long_chain_holds_only_its_latest_link():
+    table, program = gr.ones([1 << 18]), gr.static.Program()
+    with gr.static.program_guard(program):
+        for _ in range(50):
+            table = table + 1
+    tracemalloc.start()
+    assert gr.static.Executor().run(program, {}, [table])[0][0] == 51
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 << 20
+
+
 def test_a_new_size_compiles_nothing():
     compiled = gr.jit.to_static(lambda x: F.softmax(x * x.shape[0]))
     compiled(gr.ones([2, 3]))

@@ -82,6 +82,12 @@ def test_sparse_feeds_and_fetches(run, layout, fed_as):
         np.testing.assert_array_equal(same.to_scipy().toarray(), dense, strict=True)
 
 
+def test_int32_indices_take_no_wider_feed(run):
+    x = data("x", [None], layout="coo", index_dtype="int32")
+    with pytest.raises(TypeError, match="has int32 indices; got int64"):
+        run({"x": sparse.coo_array((np.float32([1]), ([2**40],)))}, x)
+
+
 def test_wrong_sparse_feeds(run):
     x = data("x", [None, 2], layout="coo")
     for fed, kind, match in [

@@ -1,25 +1,31 @@
 """Computing now what depends on no feed."""
 
 import contextlib
+import itertools
+from collections import Counter
 
 from graphrt.compiler.graph import Graph, constant
 from graphrt.core import dims
 from graphrt.core.dtypes import Array
-from graphrt.core.graph import Call, Node, Value
+from graphrt.core.graph import Call, Value
 
 # A folded result stays in memory for good, so it may outgrow its inputs only by this much.
 MAX_GROWTH, FREE_BYTES = 4, 1 << 20
 
 
 def fold_constants(graph: Graph) -> Graph:
-    arrays, nodes = graph.constants(), list[Node]()
-    for node in graph.nodes:
-        if isinstance(node, Call) and (results := _folded(node, arrays)):
-            arrays.update(zip(node.outputs, results))
-            nodes += map(constant, node.outputs, results)
+    arrays, calls = graph.constants(), []
+    uses = Counter({value: len(users) for value, users in graph.uses().items()})
+    for call in graph.calls():
+        if results := _folded(call, arrays):
+            arrays.update(zip(call.outputs, results))
+            uses.subtract(call.inputs)
+            for value in (*call.inputs, *call.outputs):
+                if not uses[value]:  # so that a long chain holds only its latest link
+                    arrays.pop(value, None)
         else:
-            nodes.append(node)
-    return graph.with_nodes(nodes)
+            calls.append(call)
+    return graph.with_nodes([*itertools.starmap(constant, arrays.items()), *calls])
 
 
 def _folded(call: Call, arrays: dict[Value, Array]) -> tuple[Array, ...]:

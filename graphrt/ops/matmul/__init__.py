@@ -42,6 +42,15 @@ def matmul(
     return apply(MATMUL, (x, y), swap_x, swap_y)
 
 
+@method
+def dot(x: TensorLike, y: TensorLike) -> Tensor:
+    """The inner product of two vectors, or of each pair of rows of two matrices."""
+    x, y = as_tensor("dot", "x", x), as_tensor("dot", "y", y)
+    if x.ndim != y.ndim or x.ndim not in (1, 2):
+        raise ValueError(f"dot: x and y must both have one dim or two; got {x._type} and {y._type}")
+    return matmul(x[..., None, :], y[..., None])[..., 0, 0]
+
+
 def oriented(shape: Dims, transposed: bool) -> Dims:
     return (*shape[:-2], shape[-1], shape[-2]) if transposed else shape
 

@@ -118,10 +118,8 @@ def _define(how: str, combiner: str, result: Callable[[dtypes.DType], dtypes.DTy
     def _(out: ir.Element, data: ir.Operand, offsets: ir.Operand, order: ir.Operand) -> ir.Expr:
         (segment, *rest), rows = out.index, order.size(0)
         first, last = offsets[(segment,)], offsets[(segment + 1,)]
-        is_wide = (
-            combiner == "add" and out.dtype.kind == "f" and (not rest or data.dtype != out.dtype)
-        )
-        carrier = dtypes.float64 if is_wide else out.dtype
+        # A float32 sum of a million rows would be off by a hundredth.
+        carrier = dtypes.float64 if combiner == "add" and out.dtype.kind == "f" else out.dtype
 
         def term(j: ir.Expr) -> ir.Expr:
             return ir.cast(data[(ir.position(order[(j,)], rows, trusted=True), *rest)], carrier)

@@ -85,16 +85,7 @@ def _position(x: Array, op: str, axis: int | None, keepdim: bool, dtype: DType) 
     return found if keepdim else found.squeeze(axis)
 
 
-@register_op("cumsum")
+@register_op("cumsum", package=__name__)
 def CUMSUM(x: TensorType, axis: int) -> TensorType:
     check_numeric("cumsum", "x", x)
     return TensorType(x.shape, summed(x.dtype))
-
-
-@CUMSUM.kernel("cpu")
-def _cumsum(x: Array, axis: int) -> Array:
-    totals = memory.empty(x.shape, dtypes.accumulator(summed(x.dtype)))
-    ufuncs.across(
-        axis, lambda out, x: np.cumsum(x, axis, out.dtype, out), *np.atleast_1d(totals, x)
-    )
-    return totals if x.dtype != dtypes.float16 else ufuncs.cast(totals, x.dtype)
