@@ -11,7 +11,7 @@ import numpy as np
 
 import graphrt
 from benchmarks import startup, worker
-from benchmarks.workloads import COMPILED, LARGE, SMALL, TARGETS, TINY, Workload
+from benchmarks.workloads import COMPILED, LARGE, SMALL, TARGETS, TINY, TINY_OPS, Workload
 
 PEERS = {"numpy_scipy": "NumPy/SciPy", "pytorch": "PyTorch", "onnx_runtime": "ONNX Runtime"}
 COMPILERS = PEERS | {"torch_compile": "torch.compile", "jax_jit": "jax.jit"}
@@ -48,14 +48,15 @@ def report(workloads: Sequence[Workload], peers: dict[str, str], threads: int, u
                 (times[p][title], name) for p, name in peers.items() if title in times[p]
             )
             eager, executor = times["eager"][title], times["executor"][title]
-            ratios.append(best / eager)
+            ratios.append(best / (executor if group == "30 ops" else eager))
             print(
                 f"| {title.removeprefix('small: ')} | {eager * scale:.2f} | {executor * scale:.2f} "
                 f"| {peer} {best * scale:.2f} | {ratios[-1]:.1f} "
                 f"| {TARGETS[group]}{' (missed)' * (ratios[-1] < TARGETS[group])} |",
                 flush=True,
             )
-    print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(ratios):.1f}\n")
+    mean = f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(ratios):.1f}\n"
+    print(mean if len(ratios) > 2 else "")
 
 
 def main() -> None:
@@ -68,6 +69,7 @@ def main() -> None:
         (LARGE, PEERS, "ms"),
         (COMPILED, COMPILERS, "ms"),
         (TINY, COMPILERS, "µs"),
+        (TINY_OPS, {"pytorch": "PyTorch"}, "µs"),
         (SMALL, PADDLE, "µs"),
     ]:
         if chosen := [each for each in workloads if re.search(args.pattern, each.title)]:

@@ -48,6 +48,7 @@ TARGETS = {
     "fused": 1.2,
     "search": 3,
     "one op": 1,
+    "tiny op": 0.8,
     "small": 1,
 }
 
@@ -224,6 +225,7 @@ COMPILED = [
     ),
 ]
 TINY = [_dense_op("30 ops", "thirty_ops", (4, 8))]
+TINY_OPS = [_dense_op("tiny op", op, (4, 8)) for op in ("add", "scale")]
 
 # Timed beside Paddle, which has no sparse products on the CPU.
 SMALL = [

@@ -65,6 +65,8 @@ def programs(prepare: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
 
 OPS = {
     **programs(lambda function: function),
+    "add": lambda x: partial(lambda x: x + x, _tensor(x)),
+    "scale": lambda x: partial(lambda x: x * 2.5, _tensor(x)),
     "sort": lambda x, axis: partial(_sort, _tensor(x), axis),
     "argsort": lambda x, axis: partial(torch.argsort, _tensor(x), axis),
     "topk": lambda x, axis, k: partial(torch.topk, _tensor(x), k, axis),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.backends.cpu import generated, memory, threads
+from graphrt.backends.cpu.simd import REGISTER_BYTES
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import Value
 from graphrt.core.quiet import quiet
@@ -16,6 +17,8 @@ from graphrt.loops.group import Group
 from graphrt.loops.render_cpu import Renderer
 
 LANES, WIDE_LANES = 16, 64  # wide rows keep more running sums in registers for each index read
+# Along a long row, several registers at a time hide the latency of each step.
+LONG_ROW_LANES, MIN_LONG_ROW = REGISTER_BYTES, 256
 # A long reduction is cut into parts of about this many terms and elements, whatever the threads.
 # The parts are combined in float64, which also keeps long float32 sums accurate.
 PART_TERMS, PART_ELEMENTS = 128, 1 << 15
@@ -47,9 +50,7 @@ class Loop:
         sizes = np.array([size(*each) for each in nest.sizes], np.int64)
         extents = [int(sizes[variable.args[0].detail]) for variable in nest.variables]
         columns = extents.pop() if self._renderer.has_columns else 1
-        is_wide = self._renderer.sums_columns and not self._renderer.sums_rows
-        lanes = min(max(1 << (columns - 1).bit_length(), LANES), WIDE_LANES) if is_wide else LANES
-        kernel = generated.load(self.source, lanes)
+        kernel = generated.load(self.source, self._lanes(sizes, columns))
         rows, fixed, dtype = math.prod(extents), (*self._packs, sizes), out.dtype
         shape = (parts, *out.sizes) if parts > 1 else out.sizes
         work = max(math.prod(type_.sizes) for type_ in types.values()) * (1 + len(group.calls) // 4)
@@ -81,6 +82,15 @@ class Loop:
 
         is_small = work < 2 * threads.GRAIN and out.nbytes < memory.MIN_RECYCLED_BYTES
         return small if is_small and parts == 1 else large
+
+    def _lanes(self, sizes: Array, columns: int) -> int:
+        """The one choice that depends on sizes: a class of row width."""
+        if self._renderer.sums_columns and not self._renderer.sums_rows:
+            return min(max(1 << (columns - 1).bit_length(), LANES), WIDE_LANES)
+        spans = [
+            sizes[x.args[0].args[0].detail] for x in self._nest.element.walk() if x.kind == "reduce"
+        ]
+        return LONG_ROW_LANES if min(spans, default=0) >= MIN_LONG_ROW else LANES
 
     def _parts(self, types: Mapping[Value, TensorType]) -> tuple[int, int]:
         """Into how many parts the root's first reduced axis is cut, and their length."""

@@ -21,6 +21,7 @@ from graphrt.tensor import Tensor, method, method_of
 
 # The NumPy kinds that an op's operands may promote to.
 REAL, NUMBERS, NOT_BOOL, WHOLE = "biuf", "biufc", "iufc", "biu"
+_NUMBERS, MAX_SCALARS = frozenset([int, float]), 64
 
 
 class Unary(Protocol):
@@ -103,10 +104,19 @@ def define(
             return cast(apply(op, (cast(x, dtypes.float32),)), dtypes.float16)
         return apply(op, (x,))
 
+    scalars: dict[tuple[Any, type, DType], Tensor] = {}
+
     def binary(x: TensorLike, y: TensorLike) -> Tensor:
         if type(x) is Tensor is type(y):
             return apply(op, (x, y))
-        return apply(op, pair_of_tensors(name, gives, x, y))
+        # A Python number is converted once. Zeros are not kept: 0.0 and -0.0 would share an entry.
+        if not (type(x) is Tensor and (kind := type(y)) in _NUMBERS and y and x._data.ndim):
+            return apply(op, pair_of_tensors(name, gives, x, y))
+        if (scalar := scalars.get(key := (y, kind, x._data.dtype))) is None:
+            if len(scalars) >= MAX_SCALARS:
+                scalars.clear()
+            scalar = scalars[key] = pair_of_tensors(name, gives, x, y)[1]
+        return apply(op, (x, scalar))
 
     function: Any = binary if ufunc and ufunc.nin == 2 else unary
     function.__name__ = function.__qualname__ = name

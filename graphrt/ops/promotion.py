@@ -4,7 +4,6 @@ Tensors with dims outrank 0-d tensors, which outrank Python scalars. A lower ran
 category (bool, integer, float, complex) and never the width.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -37,9 +36,7 @@ def pair_of_tensors(op: str, gives: str, x: TensorLike, y: TensorLike) -> tuple[
     """The operands of a binary op as tensors, a Python scalar in the dtype of the other one."""
     if type(y) in _KINDS:
         x = x if type(x) is Tensor else as_tensor(op, "x", x)
-        data = x._data
-        make = _remembered_scalar if y else _scalar  # 0.0 and -0.0 would share an entry
-        return x, make(op, gives, y, data.dtype, data.ndim > 0)
+        return x, _scalar(op, gives, y, x._data.dtype, x._data.ndim > 0)
     if type(x) in _KINDS:
         return pair_of_tensors(op, gives, as_tensor(op, "y", y), x)[::-1]
     if isinstance(y, np.number) != isinstance(x, np.number):  # as weak as Python's own
@@ -70,6 +67,3 @@ def _scalar(op: str, gives: str, value: complex, other: DType, has_dims: bool) -
         if gives != "bool":
             raise ValueError(f"{op}: {value} does not fit in {dtype}; cast the tensor") from None
         return wrap(np.array(math.inf if value.real > 0 else -math.inf, np.float32))
-
-
-_remembered_scalar = functools.lru_cache(maxsize=256, typed=True)(_scalar)

@@ -39,6 +39,8 @@ def cases():
         [[[0, -np.inf], [-np.inf, -np.inf]]],
         [[1, 0], [np.nan] * 2],
     )
+    long = np.tile(X.reshape(2, -1), 3)
+    yield Case("softmax of long rows", F.softmax, [long], Close(special.softmax(long, -1)))
     yield Case("softmax of float16", F.softmax, [np.float16([1, 1])], np.float16([0.5, 0.5]))
     yield Case("softmax of nothing", F.softmax, [np.zeros((2, 0), f32)], np.zeros((2, 0), f32))
     for axes in (-1,), (-2, -1):

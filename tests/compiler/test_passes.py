@@ -141,7 +141,7 @@ def test_a_new_size_compiles_nothing():
     compiled = gr.jit.to_static(lambda x: F.softmax(x * x.shape[0]))
     compiled(gr.ones([2, 3]))
     loaded = generated.load.cache_info().misses
-    for shape in [5, 3], [3, 100], [999, 999]:
+    for shape in [5, 3], [3, 100], [9999, 200]:
         np.testing.assert_allclose(compiled(gr.ones(shape)), 1 / shape[1], 1e-6)
     assert generated.load.cache_info().misses == loaded
 

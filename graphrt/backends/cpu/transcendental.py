@@ -92,15 +92,23 @@ def _power_of_two(k: Lanes) -> Lanes:
     return (k + form.bias << form.mantissa_bits).reinterpreted()
 
 
+def _scaled(x: Lanes, power: Lanes) -> Lanes:
+    """`x * 2**power` for float32, in AVX-512's one instruction."""
+    if x.type.lanes > 16:
+        low, high = map(_scaled, x.halves(), power.halves())
+        return x.like(x.e.shuffle(low.value, high.value, list(range(x.type.lanes))))
+    options = x.value, ir.IntType(16)(-1), ir.IntType(32)(4)  # all lanes, and the usual rounding
+    name = "llvm.x86.avx512.mask.scalef.ps.512"
+    return x.like(x.e.call(name, x.value.type, x.value, power.value, *options))
+
+
 def exp(x: Lanes) -> Lanes:
     reach = 0.9 * _FORMATS[x.width].bias  # past overflow and underflow, within two powers of two
     x = _at_most(x, reach)
     power, k, r = _reduced((x < -reach).choose(-reach, x))
     mantissa = _exp_series(r, 0)
-    if REGISTER_BYTES == 64 and (x.width, x.type.lanes) == (32, 16):  # AVX-512 scales in one step
-        options = mantissa.value, ir.IntType(16)(-1), ir.IntType(32)(4)  # all lanes, usual rounding
-        name = "llvm.x86.avx512.mask.scalef.ps.512"
-        return x.like(x.e.call(name, x.value.type, mantissa.value, power.value, *options))
+    if REGISTER_BYTES == 64 and x.width == 32 and x.type.lanes >= 16:
+        return _scaled(mantissa, power)
     # Scaling in two steps reaches the denormals and infinity.
     return mantissa * _power_of_two(k >> 1) * _power_of_two(k - (k >> 1))
 
