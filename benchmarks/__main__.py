@@ -11,7 +11,7 @@ import numpy as np
 
 import graphrt
 from benchmarks import startup, worker
-from benchmarks.workloads import COMPILED, LARGE, SMALL, TARGETS, TINY, TINY_OPS, Workload
+from benchmarks.workloads import COMPILED, LARGE, SINGLE, SMALL, TARGETS, TINY, TINY_OPS, Workload
 
 PEERS = {"numpy_scipy": "NumPy/SciPy", "pytorch": "PyTorch", "onnx_runtime": "ONNX Runtime"}
 COMPILERS = PEERS | {"torch_compile": "torch.compile", "jax_jit": "jax.jit"}
@@ -68,6 +68,7 @@ def main() -> None:
     for workloads, peers, unit in [
         (LARGE, PEERS, "ms"),
         (COMPILED, COMPILERS, "ms"),
+        (SINGLE, {"numpy_scipy": "NumPy"}, "ms"),
         (TINY, COMPILERS, "µs"),
         (TINY_OPS, {"pytorch": "PyTorch"}, "µs"),
         (SMALL, PADDLE, "µs"),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from benchmarks.workloads import COMPILED, LARGE, SMALL, TINY, TINY_OPS, Inputs
+from benchmarks.workloads import BY_TITLE, Inputs
 
 MIN_SAMPLES, MIN_SECONDS = 5, 0.3
 MIN_SAMPLE_SECONDS = 1e-3  # a quicker call is repeated within each sample
@@ -19,9 +19,7 @@ MIN_SAMPLE_SECONDS = 1e-3  # a quicker call is repeated within each sample
 def measure(contender: str, title: str, threads: int) -> tuple[float, list[np.ndarray]] | None:
     """The median seconds and the result in comparable form; None if the op is lacking."""
     module = importlib.import_module(f"benchmarks.contenders.{contender}")
-    (workload,) = (
-        each for each in LARGE + COMPILED + TINY + TINY_OPS + SMALL if each.title == title
-    )
+    workload = BY_TITLE[title]
     if workload.op not in module.OPS:
         return None
     module.use_threads(threads)

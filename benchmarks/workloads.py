@@ -207,7 +207,7 @@ LARGE = [
     _product("CSR x vector", M, 3_000_017, 3),
 ]
 
-# Several ops, written one by one and run through `to_static`; and single ops beside NumPy.
+# Several ops, written one by one and run through `to_static`.
 COMPILED = [
     _messages(100_000, 2_000_000, 64, "sorted"),
     _messages(100_000, 2_000_000, 64, "random"),
@@ -219,10 +219,10 @@ COMPILED = [
     *(_dense_op("fused", op, (4096, 1024)) for op in ("chain", "softmax", "layer_norm")),
     *(_dense_op("fused", op, (50_001, 77)) for op in ("softmax", "layer_norm")),
     Workload("search", "300 queries of 5183 documents", "search", _search),
-    *(
-        _dense_op("one op", op, (2048, 1500))
-        for op in ("add", "sin", "column_sums", "var", "argmax", "cumsum", "gram", "masked")
-    ),
+]
+SINGLE = [
+    _dense_op("one op", op, (2048, 1500))
+    for op in ("add", "sin", "column_sums", "var", "argmax", "cumsum", "gram", "masked")
 ]
 TINY = [_dense_op("30 ops", "thirty_ops", (4, 8))]
 TINY_OPS = [_dense_op("tiny op", op, (4, 8)) for op in ("add", "scale")]
@@ -243,3 +243,5 @@ SMALL = [
 ]
 for workload in SMALL:
     workload.name = ", ".join(dict.fromkeys([workload.op, workload.name]))
+
+BY_TITLE = {each.title: each for each in LARGE + COMPILED + SINGLE + TINY + TINY_OPS + SMALL}
