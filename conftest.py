@@ -1,5 +1,7 @@
 """What the tests and the doctests share."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -10,6 +12,22 @@ from graphrt.compiler.verify import verify
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# These modules hold no doctests, and need the cuda extra.
+collect_ignore_glob = ["graphrt/*cuda*"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="where tensors and Executors go: cpu or gpu")
+    parser.addoption("--record-kernels", type=Path, help="a folder: see tests/cuda/kernels.py")
+
+
+def pytest_configure(config):
+    gr.set_device(config.getoption("device"))
+    if folder := config.getoption("record_kernels"):
+        from tests.cuda.kernels import record
+
+        record(folder)
 
 
 def _verified(graph):

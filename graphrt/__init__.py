@@ -1,7 +1,8 @@
 """A dataflow graph runtime for sparse, ragged and data-dependent tensor work."""
 
-from graphrt import geometric, jit, linalg, nn, sparse, static
+from graphrt import device, geometric, jit, linalg, nn, sparse, static
 from graphrt.backends.cpu.threads import get_num_threads, set_num_threads
+from graphrt.backends.places import CPUPlace, CUDAPlace
 from graphrt.convert import from_dlpack, to_tensor
 from graphrt.core.dtypes import bool_ as bool
 from graphrt.core.dtypes import (
@@ -17,7 +18,7 @@ from graphrt.core.dtypes import (
     string,
     uint8,
 )
-from graphrt.core.places import CPUPlace, CUDAPlace, get_device, is_compiled_with_cuda, set_device
+from graphrt.device import get_device, is_compiled_with_cuda, set_device
 from graphrt.ops import operators  # noqa: F401  (it adds Python's operators to Tensor)
 from graphrt.ops.arithmetic import (
     abs,
@@ -176,6 +177,7 @@ __all__ = [
     "cos",
     "cosh",
     "cumsum",
+    "device",
     "disable_static",
     "divide",
     "dot",

@@ -2,17 +2,20 @@
 
 import sys
 import threading
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from numpy import ndarray
+from numpy import asarray, ndarray
 
 from graphrt.backends.cpu import memory
+from graphrt.backends.cuda import calls, device
+from graphrt.backends.cuda.array import DeviceArray
+from graphrt.backends.places import CPUPlace, Place, default, default_set, some_gpu
 from graphrt.core.graph import Block, Call, Origin, Value, sources_of
 from graphrt.core.registry import Attrs, Op
 from graphrt.core.types import TensorType
-from graphrt.tensor import Tensor, wrap
+from graphrt.tensor import Tensor, following, wrap
 
 
 class Mode(threading.local):
@@ -44,19 +47,19 @@ def apply(op: Op, inputs: Sequence[Tensor], *attrs: Hashable) -> Any:
     """Run or record `op`, and return its output tensor or a tuple of them."""
     if mode.block is not None:
         return _record(mode.block, op, inputs, attrs)
-    # The first two branches are the third, written out: on small inputs that is a third quicker.
-    if len(inputs) == 1 and type(a := inputs[0]._data) is ndarray:
+    # Both branches are `_run` on the CPU, written out: on small inputs that is a third quicker.
+    if len(inputs) == 1 and type(a := inputs[0]._data) is ndarray and not inputs[0]._follows:
         key: Attrs = attrs, a.shape, a.dtype
         result = (op.launches.get(key) or op.remember(key, [a], attrs))(a)
-    elif len(inputs) == 2 and type(a := inputs[0]._data) is ndarray is type(b := inputs[1]._data):
+    elif (
+        len(inputs) == 2
+        and type(a := inputs[0]._data) is ndarray is type(b := inputs[1]._data)
+        and not (inputs[0]._follows and inputs[1]._follows)
+    ):
         key = attrs, a.shape, a.dtype, b.shape, b.dtype
         result = (op.launches.get(key) or op.remember(key, [a, b], attrs))(a, b)
     else:
-        arrays = [tensor._data for tensor in inputs]
-        for array in arrays:
-            if type(array) is Value:
-                raise stray(op.name, array)
-        result = op.run(arrays, attrs)
+        return _run(op, inputs, attrs)
     if type(result) is tuple:
         return tuple(map(wrap, result))
     tensor = Tensor()
@@ -64,11 +67,53 @@ def apply(op: Op, inputs: Sequence[Tensor], *attrs: Hashable) -> Any:
     return tensor
 
 
+def _run(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any:
+    arrays, follows = [], bool(inputs)
+    for tensor in inputs:
+        if type(array := tensor._data) is Value:
+            raise stray(op.name, array)
+        arrays.append(array)
+        follows &= tensor._follows
+    if not device.opened:
+        result = op.run(arrays, attrs)
+    elif common_place(op.name, inputs).device == "cpu":
+        result = op.run(list(map(asarray, arrays)), attrs)
+    else:
+        result = calls.run(op, list(map(calls.to_device, arrays)), attrs)
+    if type(result) is tuple:
+        return tuple([_result(array, follows) for array in result])
+    return _result(result, follows)
+
+
+def _result(array: Any, follows: bool) -> Tensor:
+    return following(wrap(array)) if follows or array.dtype.kind == "T" else wrap(array)
+
+
+def common_place(op: str, tensors: Iterable[Tensor]) -> Place:
+    """Where an op on these runs: where those are that stay put, or else by default."""
+    dense = (x._values if x._data is None else x for x in tensors)
+    kinds = {type(x._data) for x in dense if not x._follows and x._data.dtype.kind != "T"}
+    if DeviceArray not in kinds:
+        return CPUPlace() if ndarray in kinds else default.place
+    if ndarray in kinds:
+        raise ValueError(
+            f"{op}: the tensors must be on one place; got Place(cpu) and {some_gpu()}. "
+            "Move one with .cuda() or .cpu()"
+        )
+    return some_gpu()
+
+
+def beside(op: str, *tensors: Tensor) -> AbstractContextManager[None]:
+    """A context in which new tensors are made where these are."""
+    return default_set(common_place(op, tensors)) if device.opened else nullcontext()
+
+
 def owns_memory(x: Tensor) -> bool:
     """Whether an op that ran now could overwrite `x` and change no other tensor or array."""
-    if mode.block is not None or type(x._data) is not ndarray:
+    if mode.block is not None or type(x._data) is Value:
         return False
-    return memory.is_own_memory(x._data) and _references(x) == _references(wrap(ndarray(0)))
+    is_own = memory.is_own_memory if type(x._data) is ndarray else DeviceArray.is_own_memory
+    return is_own(x._data) and _references(x) == _references(wrap(ndarray(0)))
 
 
 def _references(x: Tensor) -> int:

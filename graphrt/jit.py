@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from graphrt.backends.cuda.device import opened
+from graphrt.backends.places import CPUPlace, Place, moved
+from graphrt.compiler.plan import Plan
 from graphrt.core import dtypes
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import Origin, Value
 from graphrt.core.shape import UnknownSize
-from graphrt.dispatch import mode, mode_set, stray, value_of
+from graphrt.dispatch import common_place, mode, mode_set, stray, value_of
 from graphrt.ops.operands import as_tensor
 from graphrt.sparse.handles import Coo, SparseTensor
 from graphrt.static import Executor, Program, data, program_guard
@@ -102,7 +105,7 @@ def fused(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 _UNSEEN: Any = object()
-_EXECUTOR = Executor()
+_CPU = CPUPlace()
 
 
 def _kind(tensors: list[Tensor], x: Any) -> Any:
@@ -147,6 +150,7 @@ class _Trace:
         self, function: Callable[..., Any], arguments: Any, origin: Origin | None, knows: str
     ) -> None:
         self.program = Program()
+        self._title = getattr(function, "__name__", "to_static").lstrip("_")
         block, fed = self.program._block, list[tuple[Tensor, Any]]()
         captured, outer_log = list[tuple[Any, Array]](), reads.log
         reads.log, seen = captured, dict[int, Tensor]()
@@ -176,10 +180,17 @@ class _Trace:
         results = (x.tensor if isinstance(x, _Size) else x for x in leaves(self._returned))
         self._fetches = [x for x in results if isinstance(x, Tensor)]
         self._fetches += [*self._updated.values(), *self._changed.values()]
-        self._direct = None
-        if not any(x.is_sparse() for x in (*(x for x, _ in fed), *self._fetches)):
-            plan, _ = self.program._plan(self._fetches, True)
-            self._direct = plan, [self._names.index(value.name) for value in plan.graph.parameters]
+        self._is_dense = not any(x.is_sparse() for x in (*(x for x, _ in fed), *self._fetches))
+        self._direct: dict[str, tuple[Plan, list[int]]] = {}  # with the arguments that it takes
+
+    def _plan(self, device: str) -> tuple[Plan, list[int]]:
+        plan, _ = self.program._plan(self._fetches, True, device)
+        self._direct[device] = plan, [self._names.index(x.name) for x in plan.graph.parameters]
+        return self._direct[device]
+
+    def _place(self, tensors: list[Tensor]) -> Place:
+        outside = (tensor for ref, _ in self._outside if (tensor := ref()) is not None)
+        return common_place(self._title, (*tensors, *outside))
 
     def is_current(self) -> bool:
         for ref, array in self._outside:
@@ -188,12 +199,15 @@ class _Trace:
         return True
 
     def run(self, tensors: list[Tensor]) -> Any:
-        if self._direct:  # the kind of call has vouched for the arguments
-            plan, used = self._direct
-            results: Iterator[Tensor] = map(wrap, plan.run([tensors[at]._data for at in used]))
+        place = self._place(tensors) if opened else _CPU
+        if self._is_dense:  # the kind of call has vouched for the arguments
+            plan, used = self._direct.get(place.device) or self._plan(place.device)
+            arrays = [tensors[at]._data for at in used]
+            arrays = [moved(array, place.device) for array in arrays] if opened else arrays
+            results: Iterator[Tensor] = map(wrap, plan.run(arrays))
         else:
             feed = dict(zip(self._names, tensors))
-            results = iter(_EXECUTOR.run(self.program, feed, self._fetches, False))
+            results = iter(Executor(place).run(self.program, feed, self._fetches, False))
         if type(self._returned) is Tensor and len(self._fetches) == 1:
             return next(results)
 

@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from graphrt.backends.cpu import memory
+from graphrt.backends.cuda import device
+from graphrt.backends.cuda.array import DeviceArray, upload
+from graphrt.backends.places import CPUPlace, CUDAPlace, Place, as_place, default, place_of
 from graphrt.core import dims, dtypes
 from graphrt.core.dtypes import Array, DType
 from graphrt.core.graph import Value, note_sizes_read
-from graphrt.core.places import CPUPlace, CUDAPlace, Place, as_place
+from graphrt.core.loading import imported
 from graphrt.core.shape import Shape, public
 from graphrt.core.types import TensorType
 
@@ -43,7 +46,9 @@ class Tensor:
     add themselves as methods with `@method`.
     """
 
-    _data: Any  # a C-contiguous, aligned array; or a `Value` when the tensor is symbolic
+    _data: Any  # a C-contiguous, aligned array; a `DeviceArray`; or a `Value` if it is symbolic
+    _follows = False  # it came from plain data, not `to_tensor`, and goes where other operands are
+    _lent: tuple[DeviceArray, ...] = ()  # what `__cuda_array_interface__` gave the address of
     _feed_name: str | None = None  # a placeholder's name, which `t += v` must not lose
     stop_gradient = True
     __array_priority__ = 100  # so that `array + tensor` is the tensor's to compute
@@ -85,7 +90,8 @@ class Tensor:
 
     @property
     def place(self) -> Place:
-        return CPUPlace()
+        """Where the elements are. Strings are always on the host."""
+        return default.place if isinstance(self._data, Value) else place_of(self._data)
 
     @property
     def name(self) -> str | None:
@@ -96,11 +102,18 @@ class Tensor:
         return self.ndim
 
     def cpu(self) -> Tensor:
-        return self._handle()
+        return self._to(CPUPlace())
 
     def cuda(self, device_id: int | None = None) -> Tensor:
-        as_place("cuda", CUDAPlace(device_id or 0))
-        return self._handle()
+        return self._to(as_place("cuda", "gpu" if device_id is None else CUDAPlace(device_id)))
+
+    def _to(self, place: Place) -> Self:
+        """A handle that stays on `place`. A symbolic tensor is wherever its Program runs."""
+        handle, data = self._handle(), self._data
+        handle._follows = data.dtype == dtypes.string
+        if not (isinstance(data, Value) or handle._follows or place_of(data) == place):
+            handle._data = np.asarray(data) if type(data) is DeviceArray else upload(data)
+        return handle
 
     def is_sparse(self) -> bool:
         return self.is_sparse_coo() or self.is_sparse_csr()
@@ -113,7 +126,8 @@ class Tensor:
 
     def numpy(self) -> Array:
         """The elements, in an array that is the caller's own."""
-        return memory.copy(self._array("numpy"))
+        array = self._array("numpy")
+        return array if type(self._data) is DeviceArray else memory.copy(array)
 
     def tolist(self) -> Any:
         return self._array("tolist").tolist()
@@ -126,10 +140,14 @@ class Tensor:
         """Another tensor on the same data, which `+=` on this one leaves alone."""
         self._read()
         handle = object.__new__(type(self))
-        vars(handle).update(vars(self), _feed_name=None)
+        vars(handle).update(vars(self), _feed_name=None, _lent=())
         return handle
 
     def _array(self, use: str) -> Array:
+        """The elements on the host."""
+        return np.asarray(self._stored(use))
+
+    def _stored(self, use: str) -> Any:
         if isinstance(self._data, Value):
             raise TypeError(
                 f"{use}: {self._data!r} has no elements until its Program runs; "
@@ -139,7 +157,7 @@ class Tensor:
 
     def _read(self) -> Any:
         """`_data`, for a use whose result a later update of this tensor would outdate."""
-        if reads.log is not None and type(self._data) is np.ndarray:
+        if reads.log is not None and type(self._data) in (np.ndarray, DeviceArray):
             reads.log.append((weakref.ref(self), self._data))
         return self._data
 
@@ -147,31 +165,46 @@ class Tensor:
         """The elements of a small integer tensor, as dims."""
         if isinstance(self._data, Value):
             return tuple(map(self._data.element, range(self.size)))
-        return tuple(self._read().ravel().tolist())
+        return tuple(np.asarray(self._read()).ravel().tolist())
 
     def _only(self, use: str) -> Any:
-        array = self._array(use)
+        array = self._stored(use)
         if array.size != 1:
             raise ValueError(f"{use}: the tensor must have one element; got shape {self.shape}")
         return array.item()
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
-        return np.array(read_only(self._array("asarray")), dtype, copy=copy)
+        stored = np.asarray(self._stored("asarray"), copy=None if copy else copy)
+        return np.array(read_only(stored), dtype, copy=copy)
 
     def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
         """NumPy's functions see arrays. They would otherwise call methods of the same name."""
         return function(*_as_arrays(args), **dict(zip(kwargs, _as_arrays([*kwargs.values()]))))
 
     def __dlpack__(self, **options: Any) -> Any:
-        array = self._array("__dlpack__")
+        array = self._stored("__dlpack__")
+        if type(array) is DeviceArray:
+            return exchange().to_dlpack(array, **options)
         # A consumer may write to what it gets, and kernels trust the indices of sparse tensors.
         return (array if array.flags.writeable else array.copy()).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._array("__dlpack_device__").__dlpack_device__()
+        array = self._stored("__dlpack_device__")
+        if type(array) is DeviceArray:
+            return device.DLPACK_CUDA, device.current().index
+        return array.__dlpack_device__()
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if type(self._data) is not DeviceArray:
+            raise AttributeError("only a dense tensor on the GPU has a __cuda_array_interface__")
+        array = exchange().lendable(self._read())
+        if array not in self._lent:  # a consumer keeps the tensor alive, but not its memory
+            self._lent += (array,)
+        return exchange().interface_of(array)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_data": self._array("pickle")}
+        return vars(self) | {"_data": self._stored("pickle"), "_lent": ()}
 
     def __copy__(self) -> Tensor:
         return self._handle()
@@ -212,8 +245,9 @@ class Tensor:
     def __repr__(self) -> str:
         if isinstance(self._data, Value):
             return f"Tensor({self._data!r})"
-        elements = np.array2string(self._data, separator=", ", prefix="Tensor(")
-        return f"Tensor({elements}, {self._type})"
+        elements = np.array2string(np.asarray(self._data), separator=", ", prefix="Tensor(")
+        where = f", {self.place}" if type(self._data) is DeviceArray else ""
+        return f"Tensor({elements}, {self._type}{where})"
 
 
 def wrap(data: Array | Value) -> Tensor:
@@ -223,15 +257,29 @@ def wrap(data: Array | Value) -> Tensor:
     return tensor
 
 
+def following(tensor: Tensor) -> Tensor:
+    """Let a tensor that was just made go where the other operands of an op are."""
+    tensor._follows = True
+    return tensor
+
+
+def exchange() -> Any:
+    return imported("graphrt.backends.cuda.exchange")
+
+
 def _as_arrays(item: Any) -> Any:
     if isinstance(item, list | tuple):
         return (list if isinstance(item, list) else tuple)(map(_as_arrays, item))
     return np.asarray(item) if isinstance(item, Tensor) else item
 
 
-def read_only(array: Array) -> Array:
+def read_only(array: Any) -> Any:
+    if type(array) is DeviceArray:
+        view = array.view(array.shape)
+        view.writeable = False
+        return view
     view = array.view()
-    view.flags.writeable = False
+    view.flags.writeable = False  # type: ignore[attr-defined]
     return view
 
 

@@ -47,6 +47,14 @@ class Case:
     expected: object
 
 
+def on_gpu():
+    return gr.get_device() != "cpu"
+
+
+def is_simulated():
+    return on_gpu() and os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
+
+
 def recorded(name):
     with np.load(Path(__file__).parent / "recorded" / f"{name}.npz") as npz:
         return [

@@ -4,11 +4,24 @@ import graphrt as gr
 from graphrt.compiler.passes.rewrites import rewrite
 from graphrt.core.registry import OPS
 from tests.cases import CASES
-from tests.harness import MODES, Raises, build, check
+from tests.harness import MODES, Raises, build, check, is_simulated
+
+MAX_SIMULATED = 5000  # elements of an input
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def runs():
+    """The simulator is slow, so it takes each small case eagerly and in one static mode."""
+    for number, case in enumerate(CASES):
+        if not is_simulated():
+            modes = MODES
+        elif all(getattr(x, "size", 0) <= MAX_SIMULATED for x in case.inputs):
+            modes = MODES[0], MODES[1 + number % (len(MODES) - 1)]
+        else:
+            modes = ()
+        yield from (pytest.param(case, mode, id=f"{case.name}-{mode}") for mode in modes)
+
+
+@pytest.mark.parametrize(("case", "mode"), list(runs()))
 def test_case(case, mode):
     check(case, mode)
 

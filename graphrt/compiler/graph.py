@@ -10,7 +10,7 @@ from typing import TypeAlias
 from graphrt.core.dims import Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import Block, Call, Constant, Feed, Node, Value, needed_for, sources_of
-from graphrt.core.registry import register_op
+from graphrt.core.registry import DEVICES, register_op
 from graphrt.core.types import TensorType
 
 Result: TypeAlias = Value | Dims  # an array to compute, or a shape to evaluate
@@ -80,4 +80,4 @@ def IDENTITY(x: TensorType) -> TensorType:
     return x
 
 
-IDENTITY.kernel("cpu")(lambda x: x)
+IDENTITY.kernel(*DEVICES)(lambda x: x)

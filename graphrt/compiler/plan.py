@@ -4,13 +4,13 @@ The source holds only names made here. Arrays, attrs and all of the user's text 
 through its globals.
 """
 
-import functools
 import re
 import traceback
 from collections.abc import Sequence
 from typing import Any
 
 from graphrt.backends.cpu import memory
+from graphrt.backends.places import copied, moved, prepared, runner
 from graphrt.compiler.graph import Graph
 from graphrt.compiler.lifetimes import last_uses, shared_results
 from graphrt.compiler.passes import optimize
@@ -28,9 +28,9 @@ class Plan:
         copies: give results that share no memory with anything else.
     """
 
-    def __init__(self, graph: Graph, *, copies: bool = True) -> None:
-        self.graph = graph
-        self._globals: dict[str, Any] = {"copy": memory.copy}
+    def __init__(self, graph: Graph, device: str, *, copies: bool = True) -> None:
+        self.graph, self._device = graph, device
+        self._globals: dict[str, Any] = {"copy": memory.copy if device == "cpu" else copied}
         self._names: dict[Value, str] = {}
         self._calls: dict[int, Call] = {}  # by line number
         self._checked_late: set[Value] = set() if copies else set(graph.parameters)
@@ -39,7 +39,7 @@ class Plan:
         self._function = self._globals["run"]
 
     def run(self, arrays: Sequence[Array]) -> list[Any]:
-        """The results, from an array for each parameter."""
+        """The results, from an array on the plan's device for each parameter."""
         try:
             return self._function(*arrays)
         except Exception as error:
@@ -53,16 +53,18 @@ class Plan:
         found = [self._source]
         for line, call in self._calls.items():
             if isinstance(call.op, Group):
-                found.append(f"# fused_{line}:" + call.op.loop.source.removeprefix("#"))
+                loop = call.op.loop_on(self._device)
+                found.append(f"# fused_{line}:" + loop.source.removeprefix("#"))
             for body in (attr for attr in call.attrs if isinstance(attr, Body)):
-                first, *rest = body.plan.sources()
+                first, *rest = body.plan(self._device).sources()
                 found += [f"# a body of {call.op.name}_{line}\n{first}", *rest]
         return found
 
     def _write(self, copies: bool) -> list[str]:
         graph, dying = self.graph, last_uses(self.graph)
         lines = [f"def run({', '.join(map(self._name, graph.parameters))}):"]
-        self._globals.update((self._name(value), x) for value, x in graph.constants().items())
+        for value, array in graph.constants().items():
+            self._globals[self._name(value)] = moved(array, self._device)
         for call in graph.calls():
             self._calls[len(lines) + 1] = call
             lines.append(
@@ -85,9 +87,9 @@ class Plan:
         if is_symbolic or not self._checked_late.isdisjoint(call.inputs):
             # A kernel is prepared ahead only for types that no run can change: it trusts them.
             self._checked_late.update(call.outputs)
-            self._globals[name] = call.op.run
+            self._globals[name] = runner(call, self._device)
             return f"{name}({self._expression(call.inputs)}, {self._expression(call.attrs)})"
-        self._globals[name] = call.op.prepare(types, call.attrs)
+        self._globals[name] = prepared(call, self._device)
         return f"{name}({', '.join(map(self._name, call.inputs))})"
 
     def _expression(self, item: object) -> str:
@@ -117,10 +119,12 @@ class Body:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self._plans: dict[str, Plan] = {}
 
-    @functools.cached_property
-    def plan(self) -> Plan:
-        return Plan(optimize(self.graph), copies=False)
+    def plan(self, device: str) -> Plan:
+        if device not in self._plans:
+            self._plans[device] = Plan(optimize(self.graph), device, copies=False)
+        return self._plans[device]
 
     def __repr__(self) -> str:
         return f"<{len(self.graph.calls())} ops>"

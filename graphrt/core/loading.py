@@ -7,9 +7,11 @@ a thread that does not exist there, and hang on its first op.
 # Fork hooks run newest first, so ours must be newer than those of the modules that Numba uses:
 # logging's would block a compile, and one registered while ours waits would run by half.
 import concurrent.futures.thread  # noqa: F401
+import importlib
 import logging  # noqa: F401
 import os
 import threading
+from typing import Any
 
 LOADING = threading.RLock()
 
@@ -17,3 +19,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=LOADING.acquire, after_in_parent=LOADING.release, after_in_child=LOADING.release
     )
+
+
+def imported(module: str) -> Any:
+    """A module that imports Numba, and so is left out of `import graphrt`."""
+    with LOADING:
+        return importlib.import_module(module)

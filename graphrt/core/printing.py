@@ -20,10 +20,11 @@ def format_attrs(call: Call) -> list[str]:
 
 def format_elements(array: Array) -> str:
     """The elements of a small array, and the first few of a large one."""
+    first = np.asarray(array).reshape(-1)
     if array.size <= MAX_SHOWN_ELEMENTS and array.ndim <= 1:
-        shown = ", ".join(map(_element, array.reshape(-1)))
+        shown = ", ".join(map(_element, first))
     else:
-        shown = ", ".join([*map(_element, array.reshape(-1)[: MAX_SHOWN_ELEMENTS // 2]), "..."])
+        shown = ", ".join([*map(_element, first[: MAX_SHOWN_ELEMENTS // 2]), "..."])
     return shorten(f"[{shown}]" if array.ndim else shown)
 
 

@@ -21,6 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 MAX_LAUNCHES = 512
 
 OPS: dict[str, Op] = {}
+DEVICES = "cpu", "cuda"
 
 
 class Kernel(NamedTuple):
@@ -38,6 +39,7 @@ class Form(NamedTuple):
     reduced_axes: Callable[..., tuple[int, ...]] | None = None
     combine: Any = None
     spans: int | None = None
+    verify: Callable[..., None] | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -56,11 +58,12 @@ class Op:
     # By attrs, then the shape and dtype of each input. A hit has passed inference before.
     launches: dict[Attrs, Launch] = field(default_factory=dict)
 
-    def kernel(self, device: str, *, staged: bool = False) -> Callable[[F], F]:
-        """Register the decorated function as this op's kernel on `device`.
+    def kernel(self, *devices: str, staged: bool = False) -> Callable[[F], F]:
+        """Register the decorated function as this op's kernel on these devices.
 
         A kernel takes the input arrays, then the attrs, and returns the output array or a tuple of
-        them. Arrays in and out are C-contiguous and aligned, and inputs are never written to.
+        them. Arrays in and out are C-contiguous and aligned, and inputs are never written to. On
+        "cuda" they are `DeviceArray`s, and an op on strings runs its "cpu" kernel instead.
 
         A `staged` kernel takes the inferred output type (or tuple of them), the input types and
         the attrs, and returns a function of the input arrays. That function is kept for the
@@ -68,7 +71,7 @@ class Op:
         """
 
         def register(function: F) -> F:
-            self.kernels[device] = Kernel(function, staged)
+            self.kernels.update(dict.fromkeys(devices, Kernel(function, staged)))
             self.launches.clear()
             return function
 
@@ -80,14 +83,16 @@ class Op:
         It runs at compile time, on an `ir.Element`, an `ir.Operand` for each input, and the attrs.
 
         Args:
-            applies: says from the input types and the attrs whether the body serves; by default
-                it always does.
+            applies: says from the input types and the attrs whether the op can fuse; by default
+                it always can.
             reads_whole: the inputs of which each element is read once, whose ops can fuse in.
             broadcasts: it is elementwise, with NumPy's broadcasting.
             reduced_axes: for a dense reduction, gives those of its input, from the same arguments
                 as `applies`.
             combine: the ufunc that joins the results for parts of a span from `Element.share`.
             spans: for a ragged reduction, the input that says where each output row's terms start.
+            verify: for a body that checks the indices in its last input. It takes the types of the
+                others, those indices on the host, and the attrs, and raises on a bad one.
         """
 
         def register(body: F) -> F:
@@ -97,7 +102,7 @@ class Op:
         return register
 
     def run(self, arrays: Sequence[Array], attrs: Attrs) -> Any:
-        """Check the arguments, unless these shapes have passed before, and run the kernel."""
+        """Check the arguments, unless these shapes have passed before, and run the CPU kernel."""
         key: Attrs = (attrs,)
         for array in arrays:
             key += (array.shape, array.dtype)
@@ -105,24 +110,26 @@ class Op:
 
     def remember(self, key: Attrs, arrays: Sequence[Array], attrs: Attrs) -> Launch:
         """Prepare a signature that is not in `launches`, and put it there."""
-        launch = self.prepare([TensorType(a.shape, a.dtype) for a in arrays], attrs)
+        return self.keep(key, self.prepare([TensorType(a.shape, a.dtype) for a in arrays], attrs))
+
+    def keep(self, key: Attrs, launch: Launch) -> Launch:
         if len(self.launches) >= MAX_LAUNCHES:
             self.launches.clear()
         self.launches[key] = launch
         return launch
 
-    def prepare(self, inputs: Sequence[TensorType], attrs: Attrs) -> Launch:
+    def prepare(self, inputs: Sequence[TensorType], attrs: Attrs, device: str = "cpu") -> Launch:
         """Check arguments whose sizes are all known, and return the function that runs them."""
         outputs = self.infer(*inputs, *attrs)
-        function, staged = self.load("cpu")
+        function, staged = self.load(device)
         if staged:
             return function(outputs, *inputs, *attrs)
         return (lambda *arrays: function(*arrays, *attrs)) if attrs else function
 
     def load(self, device: str) -> Kernel:
         """The kernel for `device`, imported now if this is its first use."""
-        if self.package:  # even if it is registered: another thread may be halfway through
-            with LOADING:
+        with LOADING:  # even if it is registered: another thread may be halfway through
+            if self.package and device not in self.kernels:
                 importlib.import_module(f"{self.package}.{device}")
         if device not in self.kernels:
             raise NotImplementedError(f"{self.name}: there is no {device} kernel")
@@ -155,8 +162,8 @@ def register_op(
 
     Args:
         aliases: an output may share memory with an input.
-        package: `<package>.<device>` registers the kernel. It is imported on first use, which
-            keeps Numba out of `import graphrt`.
+        package: `<package>.<device>` registers a kernel that is still missing. It is imported
+            on first use, which keeps Numba out of `import graphrt`.
         pure: equal inputs give equal outputs, so that calls may be merged or computed early.
         attrs: their names, where the number of inputs varies and so the signature cannot tell.
         holds_arrays: an output may be an array that the attrs keep.

@@ -6,6 +6,8 @@ from typing import NamedTuple, cast
 from graphrt.core.dims import Dims
 from graphrt.core.dtypes import DType, name_of
 
+Sizes = tuple[int, ...]  # dims that are known
+
 
 class TensorType(NamedTuple):
     """All that shape inference knows of a value."""
@@ -18,9 +20,9 @@ class TensorType(NamedTuple):
         return len(self.shape)
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Sizes:
         """The shape, where it is known to hold only ints: in a staged kernel."""
-        return cast("tuple[int, ...]", self.shape)
+        return cast(Sizes, self.shape)
 
     @property
     def nbytes(self) -> int:

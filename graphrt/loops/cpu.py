@@ -29,11 +29,7 @@ class Loop:
         self._group, self._nest = group, group.nest
         self._renderer = Renderer(self._nest, group.inputs)
         self.source = self._renderer.source
-        self._packs = [
-            np.array([group.scalars[value] for value in self._nest.scalars[buffer]], buffer)
-            for buffer in self._nest.buffers
-            if not isinstance(buffer, Value)
-        ]
+        self._packs = list(group.packs().values())
 
     def prepare(self, types: Mapping[Value, TensorType]) -> Launch:
         """The launch for values of these types."""
@@ -41,13 +37,7 @@ class Loop:
         form, out = root.op.form, types[root.outputs[0]]
         assert form
         parts, length = self._parts(types) if nest.is_shared else (1, 0)
-
-        def size(value: Value | None, axis: int | None) -> int:
-            if value is None:
-                return parts if axis is None else length
-            return math.prod(types[value].sizes) if axis is None else types[value].sizes[axis]
-
-        sizes = np.array([size(*each) for each in nest.sizes], np.int64)
+        sizes = np.array(nest.sizes_for(types, parts, length), np.int64)
         extents = [int(sizes[variable.args[0].detail]) for variable in nest.variables]
         columns = extents.pop() if self._renderer.has_columns else 1
         kernel = generated.load(self.source, self._lanes(sizes, columns))
@@ -61,7 +51,7 @@ class Loop:
             result = np.empty(shape, dtype)
             if kernel(*inputs, *fixed, result, 0, columns, 0, rows):
                 return result
-            return group.unfused(*inputs)
+            return group.unfused("cpu", *inputs)
 
         def large(*inputs: Array) -> Array:
             result = memory.empty(shape, dtype)
@@ -74,7 +64,7 @@ class Loop:
             else:
                 done = threads.over_range(kernel, rows, work, *arguments, 0, columns)
             if not all(done):
-                return group.unfused(*inputs)
+                return group.unfused("cpu", *inputs)
             return quiet().run(_combined, form.combine, result) if parts > 1 else result
 
         def across(arguments: tuple[Array, ...], start: int, stop: int) -> bool:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
-import importlib
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from graphrt.backends.places import moved, runner
 from graphrt.core import dims
 from graphrt.core.dtypes import Array, DType
 from graphrt.core.graph import Block, Call, Feed, Origin, Value, blamed_on
-from graphrt.core.loading import LOADING
-from graphrt.core.registry import Attrs, Launch, Op
+from graphrt.core.loading import LOADING, imported
+from graphrt.core.registry import DEVICES, Attrs, Launch, Op
 from graphrt.core.types import TensorType
 from graphrt.loops import ir
 from graphrt.loops.trace import Nest, trace
@@ -32,8 +35,8 @@ class Group(Op):
     """An op that stands for `calls`, of which only the last one's output is needed outside.
 
     The calls' own inference checks every run, and their own kernels take over wherever the loop
-    cannot serve: on empty inputs, where an unknown size turns out to be 1 and broadcasts, and on a
-    bad index. So a group gives the errors of its ops.
+    cannot serve: on empty inputs, where an unknown size turns out to be 1 and broadcasts, and on the
+    CPU on a bad index. So a group gives the errors of its ops.
     """
 
     def __init__(self, calls: Sequence[Call], constants: Mapping[Value, Array]) -> None:
@@ -41,9 +44,11 @@ class Group(Op):
         self.calls = calls
         made = {call.outputs[0] for call in calls}
         read = dict.fromkeys(value for call in calls for value in call.inputs if value not in made)
-        self.scalars = {v: constants[v] for v in read if v in constants and not v.ndim}
+        self.scalars = {v: np.asarray(constants[v]) for v in read if v in constants and not v.ndim}
         self.inputs = tuple(value for value in read if value not in self.scalars)
-        self.kernel("cpu", staged=True)(self._stage)
+        self._loops: dict[str, Any] = {}
+        for device in DEVICES:
+            self.kernel(device, staged=True)(functools.partial(self._stage, device))
 
     def signature(self) -> Hashable:
         """Equal for the same ops on the same kinds of value, which mostly share a loop."""
@@ -60,11 +65,34 @@ class Group(Op):
         with LOADING:
             return trace(self.calls, list(self.scalars))
 
-    @functools.cached_property
-    def loop(self) -> Any:
+    def loop_on(self, device: str) -> Any:
         """The nest's kernel, whose module imports Numba."""
         with LOADING:
-            return importlib.import_module("graphrt.loops.cpu").Loop(self)
+            if device not in self._loops:
+                self._loops[device] = imported(f"graphrt.loops.{device}").Loop(self)
+            return self._loops[device]
+
+    def packs(self) -> dict[DType, Array]:
+        """The buffers of the nest that hold constants, in its order."""
+        return {
+            buffer: np.array([self.scalars[value] for value in self.nest.scalars[buffer]], buffer)
+            for buffer in self.nest.buffers
+            if not isinstance(buffer, Value)
+        }
+
+    def verifier(self, types: Mapping[Value, TensorType]) -> tuple[list[int], Callable[..., None]]:
+        """Which inputs hold checked indices, and a function of those that raises on a bad one."""
+        calls = [(c, c.op.form.verify) for c in self.calls if c.op.form and c.op.form.verify]
+        indices = [c.inputs[-1] for c, _ in calls if c.inputs[-1] not in self.scalars]
+
+        def verify_all(*given: Array) -> None:
+            arrays = dict(zip(indices, given)) | self.scalars
+            for call, verify in calls:
+                *others, index = call.inputs
+                with blamed_on(call.origin):
+                    verify(*(types[value] for value in others), arrays[index], *call.attrs)
+
+        return list(map(self.inputs.index, indices)), verify_all
 
     def types(self, inputs: Sequence[TensorType]) -> dict[Value, TensorType]:
         """The type of each value in the group, when its inputs have these."""
@@ -76,12 +104,13 @@ class Group(Op):
             types[call.outputs[0]] = inferred
         return types
 
-    def unfused(self, *inputs: Array) -> Array:
-        arrays = dict(zip(self.inputs, inputs)) | self.scalars
+    def unfused(self, device: str, *inputs: Array) -> Array:
+        arrays = dict(zip(self.inputs, inputs))
+        arrays |= {value: moved(array, device) for value, array in self.scalars.items()}
         last_use = {value: call for call in self.calls for value in call.inputs}
         for call in self.calls:
             with blamed_on(call.origin):
-                result = call.op.run([arrays[value] for value in call.inputs], call.attrs)
+                result = runner(call, device)([arrays[value] for value in call.inputs], call.attrs)
             arrays = {v: array for v, array in arrays.items() if last_use[v] is not call}
             arrays[call.outputs[0]] = result
         return result
@@ -89,12 +118,12 @@ class Group(Op):
     def _infer(self, *inputs: TensorType) -> TensorType:
         return self.types(inputs)[self.calls[-1].outputs[0]]
 
-    def _stage(self, out: TensorType, *inputs: TensorType) -> Launch:
+    def _stage(self, device: str, out: TensorType, *inputs: TensorType) -> Launch:
         types = self.types(inputs)
         serves = all(_is_as_declared(value, type_) for value, type_ in types.items())
         if serves and not any(_broadcasts_unforeseen(call, types) for call in self.calls):
-            return self.loop.prepare(types)
-        return self.unfused
+            return self.loop_on(device).prepare(types)
+        return functools.partial(self.unfused, device)
 
 
 def _is_as_declared(value: Value, type_: TensorType) -> bool:
@@ -115,26 +144,35 @@ def _broadcasts_unforeseen(call: Call, types: Mapping[Value, TensorType]) -> boo
     )
 
 
-def kernel_from_loop(op: Op) -> Callable[..., Launch]:
-    """A staged kernel for an op that has none but its loop form."""
+def kernel_from_loop(op: Op, device: str) -> Callable[..., Launch]:
+    """A staged kernel that is the op's loop form."""
 
     @functools.cache
-    def alone(inputs: tuple[tuple[int, DType], ...], attrs: Attrs) -> Group:
+    def alone(inputs: tuple[Any, ...], ndim: int, dtype: DType, attrs: Attrs) -> Group:
         block, values = Block(), list[Value]()
-        for number, (ndim, dtype) in enumerate(inputs):
-            type_ = TensorType(tuple(dims.fresh() for _ in range(ndim)), dtype)
+        for number, (repeats, input_dtype) in enumerate(inputs):
+            type_ = TensorType(tuple(1 if each else dims.fresh() for each in repeats), input_dtype)
             values += block.add_feed(Feed(f"x{number}", type_, "dense"), {f"x{number}": type_})
         call = Call(op, tuple(values), attrs, Origin("", 0, ()))
-        out = op.infer(*(value.type for value in values), *attrs)
-        assert isinstance(out, TensorType)
-        block.add_call(call, [out])
+        block.add_call(call, [TensorType(tuple(dims.fresh() for _ in range(ndim)), dtype)])
         return Group([call], {})
+
+    def repeated_axes(x: TensorType, out: TensorType) -> tuple[bool, ...]:
+        if not (op.form and op.form.broadcasts):
+            return (False,) * x.ndim
+        return tuple(map(operator.ne, x.shape, out.shape[out.ndim - x.ndim :]))
 
     def stage(out: TensorType, *arguments: Any) -> Launch:
         inputs = [x for x in arguments if isinstance(x, TensorType)]
-        group = alone(tuple((x.ndim, x.dtype) for x in inputs), arguments[len(inputs) :])
-        return group.loop.prepare(
-            dict(zip(group.inputs, inputs)) | {group.calls[0].outputs[0]: out}
-        )
+        kinds = tuple((repeated_axes(x, out), x.dtype) for x in inputs)
+        group = alone(kinds, out.ndim, out.dtype, arguments[len(inputs) :])
+        types = dict(zip(group.inputs, inputs)) | {group.calls[0].outputs[0]: out}
+        return group.loop_on(device).prepare(types)
 
     return stage
+
+
+def runs_as_loop(op: Op, *devices: str) -> None:
+    """Make the op's loop form its kernel on these devices."""
+    for device in devices:
+        op.kernel(device, staged=True)(kernel_from_loop(op, device))

@@ -28,7 +28,7 @@ import numpy as np
 from graphrt.core import dtypes
 from graphrt.core.dtypes import DType
 
-# What loops compute in. Ops on other dtypes keep their own kernels.
+# What fuses. On the CPU, ops on other dtypes keep their own kernels.
 DTYPES = (dtypes.bool_, *dtypes.INTEGERS, dtypes.float32, dtypes.float64)
 COSTLY = ("exp", "log", "tanh", "sigmoid", "erf")
 COMPARISONS = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
@@ -122,11 +122,13 @@ def call(primitive: str, *operands: Expr | float) -> Expr:
     args = tuple(x if isinstance(x, Expr) else literal(x, dtype) for x in operands)
     if dtype is None and ZERO in args and primitive in ("add", "multiply"):
         return ZERO if primitive == "multiply" else args[args[0] is ZERO]
+    if dtype is not None and dtype.kind == "c" and primitive in ("abs", "real", "imag"):
+        dtype = np.finfo(dtype).dtype
     return node(primitive, dtypes.bool_ if primitive in COMPARISONS else dtype, args)
 
 
 def cast(x: Expr, dtype: DType) -> Expr:
-    """A number or an index in `dtype`. Floats cannot become integers: devices differ on that."""
+    """A number or an index in `dtype`. The CPU's loops cannot turn floats into integers."""
     return x if x.dtype is not None and x.dtype == dtype else node("cast", dtype, (x,))
 
 

@@ -6,46 +6,40 @@ runs a vector at a time: the result's last axis, or a reduction that lies along 
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-
 from graphrt.core.graph import Value
 from graphrt.loops import ir
 from graphrt.loops.ir import Expr
 from graphrt.loops.trace import Nest
+from graphrt.loops.writer import (
+    INDEX_FORMATS,
+    Scope,
+    Writer,
+    indented,
+    indirections,
+    is_ragged,
+    reductions_in,
+    runs_along,
+)
 
 STEPS_AHEAD = 56  # how far prefetching runs ahead of each level of indirection
 ELEMENTS_AHEAD = 1024  # and ahead of a reduction along a row, so that the next row is on its way
-_INDEX_FORMATS = {"add": "{} + {}", "multiply": "{} * {}", "minimum": "min({}, {})"}
 
 
-@dataclass
-class _Scope:
-    """The body of a loop, with the expressions that have a name from here on."""
-
-    variables: frozenset[Expr]
-    lane: Expr | None = None  # the variable that it runs a vector at a time
-    lines: list[str] = field(default_factory=list)
-    names: dict[Expr, str] = field(default_factory=dict)
-
-
-class Renderer:
+class Renderer(Writer):
     """`source` defines `kernel(*inputs, *scalars, sizes, out, left, right, start, stop)`.
 
     It fills columns `left` to `right` of rows `start` to `stop`, and returns False on a bad index.
     """
 
     def __init__(self, nest: Nest, inputs: tuple[Value, ...]) -> None:
-        variables, reductions = nest.variables, _reductions(nest.element)
+        super().__init__()
+        variables, reductions = nest.variables, reductions_in(nest.element)
         last = variables[-1] if len(variables) > nest.is_shared else None
         self.has_columns = last is not None and _suits_lanes(last, nest.element)
         self.sums_columns = self.has_columns and any(last in x.variables for x in reductions)
         self.sums_rows = any(last not in x.variables for x in reductions) or not self.has_columns
         self._kept: Expr | None = None  # what a reduction leaves in `out` for the loop over columns
         self._width = ""
-        self._numbers = itertools.count()
-        self._scopes = [_Scope(frozenset())]
         self._buffers = [
             f"x{inputs.index(b)}" if isinstance(b, Value) else f"{b}_scalars" for b in nest.buffers
         ]
@@ -53,13 +47,13 @@ class Renderer:
         parameters += [name for name in self._buffers if name not in parameters]
         self._write_loops(nest)
         head = f"def kernel({', '.join([*parameters, 'sizes'])}, out, left, right, start, stop):"
-        lines = [f"# {nest.title}", head, *_indented([*self._scopes[0].lines, "return True"])]
+        lines = [f"# {nest.title}", head, *indented([*self._scopes[0].lines, "return True"])]
         self.source = "\n".join(lines) + "\n"
 
     def _write_loops(self, nest: Nest) -> None:
         rows = nest.variables[: len(nest.variables) - self.has_columns]
         extents = [self._name(variable.args[0]) for variable in rows]
-        self._scopes.append(scope := _Scope(frozenset(rows)))
+        self._scopes.append(scope := Scope(frozenset(rows)))
         rest = "row"
         for number, variable in reversed(list(enumerate(rows))):
             scope.names[variable] = f"i{number}" if number else rest
@@ -70,7 +64,7 @@ class Renderer:
             column = nest.variables[-1]
             self._width = self._name(column.args[0])
             kept = self._keep_repeated(nest)
-            self._scopes.append(_Scope(frozenset([column]), column, names={column: "j"}))
+            self._scopes.append(Scope(frozenset([column]), column, names={column: "j"}))
             at = f"row * {self._width} + j"
             if kept:
                 self._emit(f"kept = read(out, {at}, j_left, LANES)")
@@ -85,7 +79,7 @@ class Renderer:
         """Write the reduction that first computes a repeated value, and return its second use."""
         if nest.repeated:
             first, again = nest.repeated
-            for x in _reductions(nest.element):
+            for x in reductions_in(nest.element):
                 variable, _, _, term = x.args
                 is_per_row = x.variables and x.variables <= set(nest.variables[:-1])
                 if variable in first.variables and is_per_row and _suits_lanes(variable, term):
@@ -93,28 +87,6 @@ class Renderer:
                     self._name(x)
                     return again
         return None
-
-    def _emit(self, line: str) -> None:
-        self._scopes[-1].lines.append(line)
-
-    def _close(self, header: str, *first: str) -> None:
-        body = self._scopes.pop().lines
-        self._scopes[-1].lines += [header, *_indented([*first, *body])]
-
-    def _name(self, x: Expr) -> str:
-        """What stands for `x`, whose lines are written now if they have not been."""
-        if x.kind == "literal":
-            is_plain = x.dtype is None or x.dtype.kind == "b"
-            return x.detail if is_plain else f"np.{x.dtype}({x.detail})"
-        for scope in self._scopes:
-            if x in scope.names:
-                return scope.names[x]
-        depth = max((i for i, s in enumerate(self._scopes) if s.variables & x.variables), default=0)
-        self._scopes, inner = self._scopes[: depth + 1], self._scopes[depth + 1 :]
-        name = self._write_reduction(x) if x.kind == "reduce" else self._write(x)
-        self._scopes[-1].names[x] = name
-        self._scopes += inner
-        return name
 
     def _lane_of(self, x: Expr) -> Expr | None:
         """The vector variable that `x` differs along, if any."""
@@ -138,7 +110,7 @@ class Renderer:
                 ]
                 return name
         elif x.dtype is None and not lane:
-            text = _INDEX_FORMATS[x.kind].format(*map(self._name, x.args))
+            text = INDEX_FORMATS[x.kind].format(*map(self._name, x.args))
         else:
             operands = [self._spread(arg, lane) for arg in x.args]
             text = (
@@ -155,12 +127,12 @@ class Renderer:
 
     def _load(self, x: Expr, lane: Expr | None) -> str:
         buffer, (offset,) = self._buffers[x.detail], x.args
-        if lane and not _runs_along(offset, lane):
+        if lane and not runs_along(offset, lane):
             return f"read_each({buffer}, {self._name(offset)}, {self._name(lane)}_left)"
         at = self._first_lane(offset, lane)
-        if lane and not _indirections(offset) and self._name(lane) != "j":
+        if lane and not indirections(offset) and self._name(lane) != "j":
             self._emit(f"prefetch({buffer}, {at} + {ELEMENTS_AHEAD}, 1, 1)")
-        elif depth := _indirections(offset):
+        elif depth := indirections(offset):
             ahead = self._ahead(offset, STEPS_AHEAD * (1 if lane else 1 + depth))
             extent = f"{self._name(lane)}_left, LANES" if lane else "1, 1"
             self._emit(f"prefetch({buffer}, {ahead}, {extent})")
@@ -181,15 +153,15 @@ class Renderer:
             (offset,) = x.args
             later = (
                 self._ahead(offset, steps)
-                if _indirections(offset)
+                if indirections(offset)
                 else f"{self._name(offset)} + {steps}"
             )
             return f"peek({self._buffers[x.detail]}, {later})"
         if x.kind == "position":
             return self._ahead(x.args[0], steps)
-        if not _indirections(x):
+        if not indirections(x):
             return self._name(x)
-        return f"({_INDEX_FORMATS[x.kind].format(*(self._ahead(arg, steps) for arg in x.args))})"
+        return f"({INDEX_FORMATS[x.kind].format(*(self._ahead(arg, steps) for arg in x.args))})"
 
     def _write_reduction(self, x: Expr) -> str:
         variable, start, stop, term = x.args
@@ -198,9 +170,10 @@ class Renderer:
         total, j = f"total{number}", f"j{number}"
         nothing = self._name(ir.identity(x.detail, x.dtype))
         first, last, outer_lane = self._name(start), self._name(stop), self._lane_of(x)
-        in_lanes = not outer_lane and _suits_lanes(variable, term) and not _is_ragged(start)
+        # Ragged spans are mostly shorter than a vector.
+        in_lanes = not outer_lane and _suits_lanes(variable, term) and not is_ragged(x)
         self._scopes.append(
-            _Scope(frozenset([variable]), variable if in_lanes else None, names={variable: j})
+            Scope(frozenset([variable]), variable if in_lanes else None, names={variable: j})
         )
         addend = self._name(term)
         if in_lanes and self._kept and variable in self._kept.variables:
@@ -220,40 +193,13 @@ class Renderer:
         return f"v{number}"
 
 
-def _indented(lines: list[str]) -> Iterator[str]:
-    return (f"    {line}" for line in lines)
-
-
-def _reductions(x: Expr) -> list[Expr]:
-    return [each for each in x.walk() if each.kind == "reduce"]
-
-
-def _is_ragged(start: Expr) -> bool:
-    """Ragged spans are mostly shorter than a vector."""
-    return _indirections(start) > 0
-
-
-def _indirections(x: Expr) -> int:
-    """How many loads, one after the other, an index waits for."""
-    return (x.kind == "load") + max(
-        map(_indirections, x.args if x.kind != "variable" else ()), default=0
-    )
-
-
-def _runs_along(offset: Expr, variable: Expr) -> bool:
-    """Whether `offset` rises by one with `variable`."""
-    if offset.kind == "add" and offset.args[1] is variable:
-        return variable not in offset.args[0].variables
-    return offset is variable
-
-
 def _suits_lanes(variable: Expr, body: Expr) -> bool:
     """A reduction runs across the lanes only if they share its span and lie side by side."""
-    for reduction in (x for x in _reductions(body) if variable in x.variables):
+    for reduction in (x for x in reductions_in(body) if variable in x.variables):
         _, start, stop, term = reduction.args
         offsets = [x.args[0] for x in term.walk() if x.kind == "load" and variable in x.variables]
         if variable in start.variables | stop.variables:
             return False
-        if not all(_runs_along(offset, variable) for offset in offsets):
+        if not all(runs_along(offset, variable) for offset in offsets):
             return False
     return True

@@ -5,11 +5,13 @@ A load from a value that the group computes calls that value's own body: that is
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from graphrt.core.dtypes import DType
 from graphrt.core.graph import Call, Value
+from graphrt.core.types import TensorType
 from graphrt.loops import ir
 from graphrt.loops.ir import Expr, Index
 
@@ -31,6 +33,16 @@ class Nest:
     # and as the result does. A renderer may keep it in the result meanwhile.
     repeated: tuple[Expr, Expr] | None = None
     is_shared: bool = False  # the first variable runs over the parts of a shared span
+
+    def sizes_for(
+        self, types: Mapping[Value, TensorType], parts: int, length: int
+    ) -> tuple[int, ...]:
+        def size(value: Value | None, axis: int | None) -> int:
+            if value is None:
+                return parts if axis is None else length
+            return math.prod(types[value].sizes) if axis is None else types[value].sizes[axis]
+
+        return tuple(size(*each) for each in self.sizes)
 
 
 def trace(calls: Sequence[Call], scalars: Sequence[Value]) -> Nest:

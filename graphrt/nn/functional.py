@@ -5,19 +5,19 @@ from collections.abc import Sequence
 
 from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_axis, as_flag, as_int
-from graphrt.core.dims import Dim, Dims
-from graphrt.core.dtypes import Array, DTypeLike
-from graphrt.core.registry import register_op
+from graphrt.core.dims import Dims
+from graphrt.core.dtypes import DTypeLike
+from graphrt.core.registry import DEVICES, register_op
 from graphrt.core.shape import public
 from graphrt.core.types import TensorType
-from graphrt.dispatch import apply
+from graphrt.dispatch import apply, beside
 from graphrt.jit import fused
 from graphrt.ops import reduction, segments
 from graphrt.ops.arithmetic import maximum, rsqrt, square
 from graphrt.ops.creation import arange
 from graphrt.ops.elementwise import cast
 from graphrt.ops.functions import erf, exp, log, sigmoid, tanh
-from graphrt.ops.gather import gather
+from graphrt.ops.gather import IDS, gather
 from graphrt.ops.joining import pad
 from graphrt.ops.layout import unsqueeze
 from graphrt.ops.logic import where
@@ -29,8 +29,6 @@ from graphrt.ops.operands import (
     as_size,
     as_sizes,
     as_tensor,
-    check_indices,
-    first_outside,
 )
 from graphrt.ops.sort import check_ordered
 from graphrt.statistics import in_floats, norm
@@ -245,7 +243,8 @@ def one_hot(x: TensorLike, num_classes: SizeLike) -> Tensor:
     """
     count = as_size("one_hot", "num_classes", num_classes)
     ids = apply(IDS, (as_indices("one_hot", "x", x),), count, "one_hot")
-    return cast(unsqueeze(ids, -1) == arange(public(count)), dtypes.float32)
+    with beside("one_hot", ids):
+        return cast(unsqueeze(ids, -1) == arange(public(count)), dtypes.float32)
 
 
 def _real_floats(op: str, x: Tensor) -> tuple[Tensor, dtypes.DType]:
@@ -260,19 +259,6 @@ def _as_table(op: str, weight: TensorLike) -> Tensor:
     return weight
 
 
-@register_op("ids", aliases=True)
-def IDS(x: TensorType, count: Dim, op: str) -> TensorType:
-    check_indices(op, "the ids", x)
-    return x
-
-
-@IDS.kernel("cpu")
-def _ids(x: Array, count: int, op: str) -> Array:
-    if (at := first_outside(x.reshape(-1), max(count, 0))) is not None:
-        raise IndexError(f"{op}: id number {at} is {x.flat[at]}, outside [0, {count})")
-    return x
-
-
 @register_op("ends_in", aliases=True)
 def ENDS_IN(x: TensorType, shape: Dims, op: str, name: str) -> TensorType:
     fits = x.ndim >= len(shape) if name == "x" else x.ndim == len(shape)
@@ -282,4 +268,4 @@ def ENDS_IN(x: TensorType, shape: Dims, op: str, name: str) -> TensorType:
     return x
 
 
-ENDS_IN.kernel("cpu")(lambda x, *_: x)
+ENDS_IN.kernel(*DEVICES)(lambda x, *_: x)

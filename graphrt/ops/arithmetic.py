@@ -10,22 +10,25 @@ from graphrt.core.registry import Launch, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
-from graphrt.ops.elementwise import NOT_BOOL, NUMBERS, REAL, Binary, Unary, broadcast, cast, define
+from graphrt.loops.group import runs_as_loop
+from graphrt.ops.elementwise import (
+    NOT_BOOL,
+    NUMBERS,
+    REAL,
+    Binary,
+    Guard,
+    Unary,
+    broadcast,
+    cast,
+    define,
+)
 from graphrt.ops.logic import isfinite, where
 from graphrt.ops.operands import TensorLike, as_tensor
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
 from graphrt.tensor import Tensor, method, method_of
 
-
-def _divisor(op: str, x: Array, y: Array) -> None:
-    if x.size and not y.all():
-        raise ValueError(f"{op}: an integer y must not be 0")
-
-
-def _exponent(op: str, x: Array, y: Array) -> None:
-    if x.size and (y < 0).any():
-        raise ValueError(f"{op}: an integer cannot be raised to the negative power {y.min()}")
-
+_DIVISOR = Guard(True, False, "an integer y must not be 0")
+_EXPONENT = Guard(False, True, "an integer cannot be raised to the negative power {}")
 
 add: Binary = define("add", np.add, "`x + y`.", NUMBERS, element=True)
 subtract: Binary = define("subtract", np.subtract, "`x - y`.", NOT_BOOL, element=True)
@@ -33,13 +36,13 @@ multiply: Binary = define("multiply", np.multiply, "`x * y`.", NUMBERS, element=
 divide: Binary = define(
     "divide", np.divide, "`x / y`; float32 for integers.", NUMBERS, "float", True
 )
-floor_divide: Binary = define("floor_divide", np.floor_divide, "`x // y`.", "iuf", guard=_divisor)
+floor_divide: Binary = define("floor_divide", np.floor_divide, "`x // y`.", "iuf", guard=_DIVISOR)
 remainder: Binary = define(
-    "remainder", np.remainder, "`x % y`, with the sign of `y`.", "iuf", guard=_divisor
+    "remainder", np.remainder, "`x % y`, with the sign of `y`.", "iuf", guard=_DIVISOR
 )
 mod = remainder  # Paddle's scripts use both names
 method_of(Tensor, mod=mod)
-_power: Binary = define("pow", np.power, "", NOT_BOOL, guard=_exponent)
+_power: Binary = define("pow", np.power, "", NOT_BOOL, guard=_EXPONENT)
 maximum: Binary = define("maximum", np.maximum, "The larger one, or NaN.", REAL, element=True)
 minimum: Binary = define("minimum", np.minimum, "The smaller one, or NaN.", REAL, element=True)
 
@@ -151,3 +154,6 @@ def _clip_element(out: ir.Element, *operands: ir.Operand) -> ir.Expr:
     return ir.call(
         "minimum", high, ir.call("maximum", low, x)
     )  # a zero keeps its sign, as in NumPy
+
+
+runs_as_loop(CLIP, "cuda")

@@ -1,20 +1,24 @@
 """What elementwise ops share: broadcasting, casts, a NumPy kernel and a loop form."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from graphrt.backends.cpu import memory, ufuncs
+from graphrt.backends.cuda.array import DeviceArray
+from graphrt.backends.cuda.faults import guarded
 from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dim, Dims
-from graphrt.core.dtypes import DType, DTypeLike, name_of
+from graphrt.core.dtypes import Array, DType, DTypeLike, name_of
+from graphrt.core.loading import imported
 from graphrt.core.quiet import quiet
-from graphrt.core.registry import Launch, register_op
+from graphrt.core.registry import DEVICES, Launch, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
-from graphrt.loops.group import kernel_from_loop
+from graphrt.loops.group import kernel_from_loop, runs_as_loop
 from graphrt.ops.operands import TensorLike, as_tensor
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
 from graphrt.tensor import Tensor, method, method_of
@@ -30,6 +34,31 @@ class Unary(Protocol):
 
 class Binary(Protocol):
     def __call__(self, x: TensorLike, y: TensorLike) -> Tensor: ...
+
+
+class Guard(NamedTuple):
+    """The second operands that an integer op takes, and its error for the least of them."""
+
+    takes_negatives: bool
+    takes_zero: bool
+    message: str
+
+    def around(self, launch: Launch, op: str, device: str) -> Launch:
+        def verify(y: Array) -> None:
+            if not ((self.takes_negatives or (y >= 0).all()) and (self.takes_zero or y.all())):
+                raise ValueError(f"{op}: {self.message.format(y.min())}")
+
+        def on_cpu(x: Array, y: Array) -> Array:
+            verify(y)
+            return launch(x, y)
+
+        def on_gpu(x: DeviceArray, y: DeviceArray) -> DeviceArray:
+            check_range = imported("graphrt.backends.cuda.ranges").check_range
+            least = ~dtypes.INT64_MAX if self.takes_negatives else 0
+            check = check_range(y, least, dtypes.INT64_MAX, verify, zero=self.takes_zero)
+            return guarded(launch(x, y), [check])
+
+        return on_cpu if device == "cpu" else on_gpu
 
 
 def broadcast(op: str, *shapes: Dims) -> Dims:
@@ -53,17 +82,17 @@ def define(
     kinds: str,
     gives: str = "same",
     element: Callable[..., ir.Expr] | bool = False,
-    guard: Callable[..., None] | None = None,
+    guard: Guard | None = None,
 ) -> Any:
     """Register an elementwise op, and return its public function.
 
     Args:
-        ufunc: computes it eagerly. With None, the op is unary and always runs as a loop.
+        ufunc: computes it eagerly on the CPU. With None, the op is unary and always runs as a loop.
         gives: the "same" dtype as the operands; a "float", also for integers; a "real", also for
             complex numbers; or a "bool".
         element: one element from those of the operands; True for the primitive of this name. With
-            False the op does not fuse.
-        guard: takes the name and the operands of an integer op, and raises if it has no result.
+            False, only the GPU has that primitive, and the op does not fuse.
+        guard: the integers `y` for which there is a result.
     """
 
     def working_dtype(operands: Sequence[Any]) -> DType:
@@ -80,27 +109,38 @@ def define(
             dtype = np.finfo(dtype).dtype
         return TensorType(broadcast(name, *(x.shape for x in operands)), dtype)
 
-    def stage(out: TensorType, *operands: TensorType) -> Launch:
+    def read_as(operands: Sequence[Any]) -> DType:
         dtype = working_dtype(operands)
-        if gives != "bool" and any(x.dtype != dtype for x in operands):
-            dtype = dtypes.accumulator(dtype)  # 1e5 is no float16, but 1e5 times one may be
-        launch = ufuncs.prepare(ufunc, out, operands, dtype)
-        if guard is None or dtype.kind not in "iu":
-            return launch
-        return lambda *arrays: guard(name, *arrays) or launch(*arrays)
+        is_mixed = gives != "bool" and any(x.dtype != dtype for x in operands)
+        # 1e5 is no float16, but 1e5 times one may be.
+        return dtypes.accumulator(dtype) if is_mixed else dtype
 
     def body(out: ir.Element, *operands: ir.Operand) -> ir.Expr:
-        elements = [ir.cast(x.broadcast(out.index), working_dtype(operands)) for x in operands]
-        return element(*elements) if callable(element) else ir.call(name, *elements)
+        elements = [ir.cast(x.broadcast(out.index), read_as(operands)) for x in operands]
+        return ir.cast(
+            element(*elements) if callable(element) else ir.call(name, *elements), out.dtype
+        )
 
     op = register_op(name)(infer)
-    op.kernel("cpu", staged=True)(stage if ufunc else kernel_from_loop(op))
-    if element:
-        op.loop(reads_whole=(0, 1), broadcasts=True)(body)
+    op.loop(reads_whole=(0, 1), broadcasts=True, applies=lambda *_: bool(element))(body)
+    looped = {device: kernel_from_loop(op, device) for device in DEVICES}
+
+    def stage(device: str, out: TensorType, *operands: TensorType) -> Launch:
+        dtype = read_as(operands)
+        if ufunc and device == "cpu":
+            launch = ufuncs.prepare(ufunc, out, operands, dtype)
+        else:
+            launch = looped[device](out, *operands)
+        if guard and dtype.kind in "iu" and 0 not in operands[0].shape:
+            return guard.around(launch, name, device)
+        return launch
+
+    for device in DEVICES:
+        op.kernel(device, staged=True)(functools.partial(stage, device))
 
     def unary(x: TensorLike) -> Tensor:
         x = x if type(x) is Tensor else as_tensor(name, "x", x)
-        if ufunc is None and x.dtype == dtypes.float16:  # which loops lack
+        if ufunc is None and x.dtype == dtypes.float16:  # which the CPU's loops lack
             return cast(apply(op, (cast(x, dtypes.float32),)), dtypes.float16)
         return apply(op, (x,))
 
@@ -156,3 +196,6 @@ def _cast(out: TensorType, x: TensorType, dtype: DType) -> Launch:
 @CAST.loop(reads_whole=(0,), applies=lambda x, dtype: x.dtype.kind != "f" or dtype.kind in "fb")
 def _cast_element(out: ir.Element, x: ir.Operand, dtype: DType) -> ir.Expr:
     return ir.cast(x[out.index], dtype)
+
+
+runs_as_loop(CAST, "cuda")

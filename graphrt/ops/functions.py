@@ -10,6 +10,8 @@ from graphrt.core.dtypes import Array
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
+from graphrt.loops import ir
+from graphrt.loops.group import runs_as_loop
 from graphrt.ops.creation import zeros_like
 from graphrt.ops.elementwise import NUMBERS, REAL, Binary, Unary, broadcast, define
 from graphrt.ops.operands import TensorLike, as_tensor
@@ -80,6 +82,8 @@ def PART(x: TensorType, part: str) -> TensorType:
 
 
 PART.kernel("cpu")(lambda x, part: memory.copy(getattr(x, part)))
+PART.loop()(lambda out, x, part: ir.call(part, x[out.index]))
+runs_as_loop(PART, "cuda")
 
 
 @register_op("complex")
@@ -96,3 +100,14 @@ def _complex(real: Array, imag: Array) -> Array:
     result = memory.empty(np.broadcast_shapes(real.shape, imag.shape), dtype)
     result.real, result.imag = real, imag
     return result
+
+
+@COMPLEX.loop(broadcasts=True)
+def _complex_element(out: ir.Element, *parts: ir.Operand) -> ir.Expr:
+    dtype = np.finfo(out.dtype).dtype
+    return ir.node(
+        "complex", out.dtype, tuple(ir.cast(x.broadcast(out.index), dtype) for x in parts)
+    )
+
+
+runs_as_loop(COMPLEX, "cuda")

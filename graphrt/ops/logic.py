@@ -13,6 +13,7 @@ from graphrt.core.registry import Launch, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
+from graphrt.loops.group import runs_as_loop
 from graphrt.ops.elementwise import NUMBERS, REAL, WHOLE, Binary, Unary, broadcast, define
 from graphrt.ops.operands import TensorLike, as_tensor
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
@@ -34,6 +35,9 @@ def _logical(name: str, summary: str) -> Any:
 
 def _test(name: str, summary: str, floats: Callable[[ir.Expr], ir.Expr]) -> Unary:
     def element(x: ir.Expr) -> ir.Expr:
+        if x.dtype is not None and x.dtype.kind == "c":
+            real, imag = (floats(ir.call(part, x)) for part in ("real", "imag"))
+            return real & imag if name == "isfinite" else real | imag
         return floats(x if x.dtype == dtypes.float32 else ir.cast(x, dtypes.float64))
 
     return define(name, getattr(np, name), summary, NUMBERS, "bool", element)
@@ -98,3 +102,6 @@ def _where(out: TensorType, *_: TensorType) -> Launch:
 def _where_element(out: ir.Element, condition: ir.Operand, x: ir.Operand, y: ir.Operand) -> ir.Expr:
     yes, no = (ir.cast(each.broadcast(out.index), out.dtype) for each in (x, y))
     return ir.where(condition.broadcast(out.index), yes, no)
+
+
+runs_as_loop(WHERE, "cuda")

@@ -5,16 +5,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graphrt.backends.cpu import memory
+from graphrt.backends.cuda.array import constant
 from graphrt.core import arrays, dims, dtypes
 from graphrt.core.arguments import as_int
 from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import Array, DType
 from graphrt.core.graph import sources_of
-from graphrt.core.registry import register_op
+from graphrt.core.registry import DEVICES, register_op
 from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, mode, stray
-from graphrt.tensor import Tensor, wrap
+from graphrt.tensor import Tensor, following, wrap
 
 TensorLike: TypeAlias = Any  # a dense tensor, or anything that `to_tensor` makes one of
 SizeLike: TypeAlias = int | np.integer[Any] | UnknownSize | Tensor
@@ -35,14 +36,15 @@ def as_tensor(
         )
         return apply(SIZES, (), sizes, dtypes.int64 if dtype is None else dtype, op)
     array = arrays.as_array(f"{op}: {name}", data, dtype, exact=exact)
-    return wrap(array if isinstance(data, list | tuple | int | float) else memory.copy(array))
+    is_own = isinstance(data, list | tuple | int | float)
+    return following(wrap(array if is_own else memory.copy(array)))
 
 
 def as_indices(op: str, name: str, data: TensorLike) -> Tensor:
     """As `as_tensor`, but a list with no elements holds integers."""
     tensor = as_tensor(op, name, data)
     if isinstance(data, list | tuple | range) and tensor.size == 0:
-        return wrap(tensor._data.astype(dtypes.int64))
+        return following(wrap(tensor._data.astype(dtypes.int64)))
     return tensor
 
 
@@ -124,7 +126,7 @@ def SCALAR(x: TensorType, op: str, name: str) -> TensorType:
     return TensorType((), x.dtype)
 
 
-@SCALAR.kernel("cpu")
+@SCALAR.kernel(*DEVICES)
 def _scalar(x: Array, op: str, name: str) -> Array:
     return x.reshape(())
 
@@ -137,3 +139,6 @@ def SIZES(sizes: Dim | Dims, dtype: DType, op: str) -> TensorType:
 @SIZES.kernel("cpu")
 def _sizes(sizes: int | tuple[int, ...], dtype: DType, op: str) -> Array:
     return arrays.as_array(f"{op}: a size", sizes, dtype)
+
+
+SIZES.kernel("cuda")(lambda *attrs: constant(_sizes(*attrs)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dims
-from graphrt.core.registry import register_op
+from graphrt.core.registry import DEVICES, register_op
 from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
@@ -45,7 +45,7 @@ def SAME_SHAPE(x: TensorType, shape: Dims, symbol: str) -> TensorType:
     return TensorType(shape, x.dtype)
 
 
-SAME_SHAPE.kernel("cpu")(lambda x, *_: x)
+SAME_SHAPE.kernel(*DEVICES)(lambda x, *_: x)
 
 
 def _or_identity(function: Binary) -> Callable[[Tensor, Any], Any]:

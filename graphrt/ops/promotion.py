@@ -15,7 +15,7 @@ from graphrt.core.dtypes import DType, name_of
 from graphrt.core.quiet import quiet
 from graphrt.core.shape import UnknownSize
 from graphrt.ops.operands import TensorLike, as_tensor
-from graphrt.tensor import Tensor, wrap
+from graphrt.tensor import Tensor, following, wrap
 
 _KINDS = {bool: "b", int: "i", float: "f", complex: "c"}
 
@@ -62,8 +62,8 @@ def _scalar(op: str, gives: str, value: complex, other: DType, has_dims: bool) -
     if has_dims and other == dtypes.float16:
         dtype = dtypes.accumulator(dtype)
     try:
-        return wrap(quiet().run(np.array, value, dtype))
+        return following(wrap(quiet().run(np.array, value, dtype)))
     except OverflowError:
         if gives != "bool":
             raise ValueError(f"{op}: {value} does not fit in {dtype}; cast the tensor") from None
-        return wrap(np.array(math.inf if value.real > 0 else -math.inf, np.float32))
+        return following(wrap(np.array(math.inf if value.real > 0 else -math.inf, np.float32)))

@@ -11,7 +11,7 @@ from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_axis, as_flag
 from graphrt.core.dtypes import Array, DType, DTypeLike
 from graphrt.core.quiet import quiet
-from graphrt.core.registry import Launch, Op, register_op
+from graphrt.core.registry import DEVICES, Launch, Op, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
@@ -118,9 +118,10 @@ def reduced_shape(op: str, x: TensorType, axes: Axes, keepdim: bool, needs_one: 
     return tuple(1 if i in gone else n for i, n in enumerate(x.shape) if keepdim or i not in gone)
 
 
-def _define(name: str, ufunc: Any, result: Callable[[DType], DType], combiner: str | None) -> Op:
+def _define(name: str, ufunc: Any, result: Callable[[DType], DType], combiner: str) -> Op:
     """Register a reduction by `ufunc`, which loops call `combiner`."""
     is_sum = ufunc is np.add
+    fuses = ufunc is not np.multiply  # in another order, a product could overflow differently
 
     @register_op(name)
     def op(x: TensorType, axes: Axes, keepdim: bool) -> TensorType:
@@ -129,7 +130,6 @@ def _define(name: str, ufunc: Any, result: Callable[[DType], DType], combiner: s
         )
 
     def body(out: ir.Element, x: ir.Operand, axes: Axes, keepdim: bool) -> ir.Expr:
-        assert combiner
         gone = listed_axes(x, axes)
         kept = (axis for axis in range(x.ndim) if keepdim or axis not in gone)
         # Across the lanes, sums are cut short by `share`. Along them, float64 costs little.
@@ -140,7 +140,9 @@ def _define(name: str, ufunc: Any, result: Callable[[DType], DType], combiner: s
         def over(left: tuple[int, ...], at: dict[int, ir.Expr]) -> ir.Expr:
             if not left:
                 element = x[tuple(at[axis] for axis in range(x.ndim))]
-                return ir.cast(element, dtypes.float64 if is_wide else out.dtype)
+                return ir.cast(
+                    element, dtypes.float64 if is_wide else dtypes.accumulator(out.dtype)
+                )
             extent = x.size(left[0])
             span = out.share(extent) if left == gone else None
             return ir.reduce(combiner, extent, lambda j: over(left[1:], at | {left[0]: j}), span)
@@ -151,28 +153,21 @@ def _define(name: str, ufunc: Any, result: Callable[[DType], DType], combiner: s
             total /= ir.cast(math.prod(map(x.size, gone[1:]), start=x.size(gone[0])), total.dtype)
         return ir.cast(total, out.dtype)
 
-    if combiner:
-        op.loop(
-            reads_whole=(0,),
-            reduced_axes=listed_axes,
-            combine=ufunc,
-            applies=lambda x, *_: x.ndim > 0,
-        )(body)
-    looped = kernel_from_loop(op)
+    op.loop(
+        reads_whole=(0,),
+        reduced_axes=listed_axes,
+        combine=ufunc,
+        applies=lambda x, *_: fuses and x.ndim > 0,
+    )(body)
+    looped = {device: kernel_from_loop(op, device) for device in DEVICES}
 
     @op.kernel("cpu", staged=True)
     def _(out: TensorType, x: TensorType, axes: Axes, keepdim: bool) -> Launch:
         size, gone = math.prod(x.sizes), listed_axes(x, axes)
         count = math.prod(x.sizes[axis] for axis in gone)
         stops_early = x.dtype == out.dtype == dtypes.bool_  # in NumPy
-        if (
-            combiner
-            and size >= MIN_LOOPED
-            and count > 1
-            and x.dtype in ir.DTYPES
-            and not stops_early
-        ):
-            return _on_merged_axes(looped, out, x, gone)
+        if fuses and size >= MIN_LOOPED and count > 1 and x.dtype in ir.DTYPES and not stops_early:
+            return _on_merged_axes(looped["cpu"], out, x, gone)
         if name == "sum" and not out.shape and out.dtype in _ONES and size <= MAX_DOTTED:
             ones = _ONES[out.dtype][:size]
             return lambda x: np.asarray(np.vdot(x, ones))
@@ -189,6 +184,10 @@ def _define(name: str, ufunc: Any, result: Callable[[DType], DType], combiner: s
 
         return lambda x: quiet().run(by_numpy, x)
 
+    @op.kernel("cuda", staged=True)
+    def _(out: TensorType, x: TensorType, axes: Axes, keepdim: bool) -> Launch:
+        return _on_merged_axes(looped["cuda"], out, x, listed_axes(x, axes))
+
     return op
 
 
@@ -201,6 +200,7 @@ def _on_merged_axes(
         (is_gone, math.prod(n for _, n in run))
         for is_gone, run in itertools.groupby(axes, lambda a: a[0])
     ]
+    runs += [] if True in dict(runs) else [(True, 1)]
     merged, result = tuple(n for _, n in runs), tuple(n for is_gone, n in runs if not is_gone)
     reduced = tuple(axis for axis, (is_gone, _) in enumerate(runs) if is_gone)
     launch = stage(TensorType(result, out.dtype), TensorType(merged, x.dtype), reduced, False)
@@ -225,7 +225,7 @@ def summed(dtype: DType) -> DType:
 
 SUM = _define("sum", np.add, summed, "add")
 MEAN = _define("mean", np.add, lambda d: dtypes.float32 if d.kind in "biu" else d, "add")
-PROD = _define("prod", np.multiply, lambda d: d, None)  # another order could overflow differently
+PROD = _define("prod", np.multiply, lambda d: d, "multiply")
 MAX = _define("max", np.maximum, lambda d: d, "maximum")
 MIN = _define("min", np.minimum, lambda d: d, "minimum")
 PEAK = _define("peak", np.maximum, lambda d: d, "maximum")  # of floats, and -inf of none

@@ -7,8 +7,11 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
+from graphrt.backends.cuda.array import DeviceArray, constant
+from graphrt.backends.places import Place
 from graphrt.core.dims import Dims
 from graphrt.core.dtypes import Array
+from graphrt.core.graph import Value
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, mode
@@ -26,6 +29,13 @@ class SparseTensor(Tensor):
     @property
     def _type(self) -> TensorType:
         return TensorType(self._shape, self._values.dtype)
+
+    @property
+    def place(self) -> Place:
+        return self._values.place
+
+    def _to(self, place: Place) -> Any:
+        return self._rebuilt([part._to(place) for part in self._components().values()], self._shape)
 
     def _components(self) -> dict[str, Tensor]:
         """The dense parts, in the order of the constructor's arguments."""
@@ -54,7 +64,7 @@ class SparseTensor(Tensor):
     def _with_values(self, values: Tensor) -> Any:
         return self._rebuilt([*[*self._components().values()][:-1], values], self._shape)
 
-    def _array(self, use: str) -> NoReturn:
+    def _stored(self, use: str) -> NoReturn:
         raise TypeError(f"{use}: the tensor is sparse; call to_dense() or to_scipy() first")
 
     def __getstate__(self) -> dict[str, Any]:
@@ -122,7 +132,7 @@ def expect(op: str, x: Any, kind: type[S], name: str = "x") -> S:
 def _guarded(component: Tensor) -> Tensor:
     """A handle through which nobody can change the indices that kernels trust."""
     data = component._data
-    return wrap(read_only(data) if isinstance(data, np.ndarray) else data)
+    return wrap(data if isinstance(data, Value) else read_only(data))
 
 
 @method
@@ -154,7 +164,11 @@ def values(x: Tensor) -> Tensor:
 def nnz(x: Tensor) -> Any:
     """How many entries are stored, duplicates and zeros included; in static mode, a tensor."""
     values = expect("nnz", x, SparseTensor)._values
-    return len(values) if mode.block is None else apply(NNZ, (values,))
+    if mode.block is not None:
+        return apply(NNZ, (values,))
+    if type(values._data) is DeviceArray:
+        values._data.settle()
+    return len(values)
 
 
 @method
@@ -175,9 +189,10 @@ def NNZ(values: TensorType) -> TensorType:
 
 
 NNZ.kernel("cpu")(lambda values: np.array(len(values), np.int64))
+NNZ.kernel("cuda")(lambda values: constant(np.array(len(values), np.int64)))
 
 
-@register_op("sparse.batch_crows")
+@register_op("sparse.batch_crows", package="graphrt.sparse.formats")
 def BATCH_CROWS(crows: TensorType, shape: Dims) -> TensorType:
     return TensorType((shape[0] * (shape[1] + 1),), crows.dtype)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrt.backends.places import CPUPlace, default_set
 from graphrt.core import dtypes
 from graphrt.core.arrays import as_array
 from graphrt.core.dtypes import DType
@@ -21,13 +22,13 @@ def is_scipy(data: Any) -> bool:
 
 
 def from_scipy(what: str, matrix: Any, dtype: DType | None = None) -> Tensor:
-    """A checked copy: CSR for a CSR matrix, and otherwise COO. Errors name `what`."""
+    """A checked copy on the host: CSR for a CSR matrix, and otherwise COO. Errors name `what`."""
     is_csr = matrix.format == "csr" and matrix.ndim == 2
     matrix = matrix if is_csr else matrix.tocoo()
     used = slice(matrix.nnz)  # SciPy allows spare room at the end
     own = dtypes.supported(matrix.dtype)
     values = as_array(what, matrix.data[used], dtype if own is None else own)
-    with mode_set(block=None):
+    with mode_set(block=None), default_set(CPUPlace()):
         if is_csr:
             tensor = sparse_csr_tensor(matrix.indptr, matrix.indices[used], values, matrix.shape)
         else:
@@ -41,7 +42,7 @@ def to_scipy(x: Tensor) -> Any:
     from scipy import sparse
 
     x = expect("to_scipy", x, SparseTensor)
-    dtype = dtypes.accumulator(x._values._array("to_scipy").dtype)
+    dtype = dtypes.accumulator(x._values._stored("to_scipy").dtype)
     if isinstance(x, Csr) and x.ndim == 2:
         parts = x._values.numpy().astype(dtype, copy=False), x._cols.numpy(), x._crows.numpy()
         return sparse.csr_array(parts, x._shape)

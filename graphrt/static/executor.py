@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from graphrt.core.places import PlaceLike, as_place
+import numpy as np
+
+from graphrt.backends.places import PlaceLike, as_place
 from graphrt.sparse.handles import SparseTensor
 from graphrt.static import feeds
 from graphrt.static.program import Program, default_main_program
@@ -14,12 +16,14 @@ class Executor:
     """Runs Programs on a device. Any number of threads may share one.
 
     Args:
+        place: by default, what `set_device` chose. Feeds and constants are copied there.
         optimize: with False, each op runs as it does eagerly, with nothing fused or rewritten.
     """
 
     def __init__(self, place: PlaceLike = None, *, optimize: bool = True) -> None:
         self._optimize = optimize
         self.place = as_place("Executor", place)
+        self._device = self.place.device
 
     def run(
         self,
@@ -51,13 +55,14 @@ class Executor:
             # Dense tensors that were fetched before need none of the steps below.
             values: tuple[Any, ...] = tuple([getattr(item, "_data", None) for item in fetch_list])
             try:
-                plan, reader = program._plans[values, self._optimize]
+                plan, reader = program._plans[values, self._optimize, self._device]
             except (KeyError, TypeError):
                 pass
             else:
-                return plan.run(reader.read(feed))
+                arrays = plan.run(reader.read(feed))
+                return arrays if self._device == "cpu" else list(map(np.asarray, arrays))
         fetches = [] if fetch_list is None else program._fetches("Executor.run", fetch_list)
-        plan, reader = program._plan(fetches, self._optimize)
+        plan, reader = program._plan(fetches, self._optimize, self._device)
         results = iter(plan.run(reader.read(feed)))
         fetched: list[Any] = []
         for tensor in fetches:
@@ -65,5 +70,5 @@ class Executor:
                 parts = [wrap(next(results)) for _ in tensor._components()]
                 fetched.append(tensor._rebuilt(parts, next(results)))
             else:
-                fetched.append(next(results) if return_numpy else wrap(next(results)))
+                fetched.append(np.asarray(next(results)) if return_numpy else wrap(next(results)))
         return fetched

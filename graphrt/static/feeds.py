@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from graphrt.backends.cuda.device import opened
+from graphrt.backends.places import moved
 from graphrt.core import arrays, dtypes
 from graphrt.core.dims import Dim, Dims, Poly
 from graphrt.core.dtypes import Array, DType
@@ -41,10 +43,10 @@ def _declared_name(block: Block, key: Any) -> str:
 
 
 class Reader:
-    """Turns feeds into an array for each output of some placeholders."""
+    """Turns feeds into an array on `device` for each output of some placeholders."""
 
-    def __init__(self, nodes: Sequence[Feed]) -> None:
-        self._nodes = nodes
+    def __init__(self, nodes: Sequence[Feed], device: str) -> None:
+        self._nodes, self._device = nodes, device
         self._all_dense = all(node.layout == "dense" for node in nodes)
         self._accepted: list[tuple[Dims, DType]] = []  # the types of the last feed that passed
 
@@ -71,9 +73,9 @@ class Reader:
             for node, type_ in zip(self._nodes, types):
                 _check(node, *type_, sizes)
             self._accepted = types
-        if self._all_dense:
-            return items
-        return [array for pair in zip(self._nodes, items) for array in _components(*pair)]
+        if not self._all_dense:
+            items = [array for pair in zip(self._nodes, items) for array in _components(*pair)]
+        return [moved(array, self._device) for array in items] if opened else items
 
 
 def _declaration(node: Feed) -> str:
@@ -83,7 +85,7 @@ def _declaration(node: Feed) -> str:
 
 def _read_dense(node: Feed, item: Any) -> Array:
     if type(item) is Tensor:
-        return item._array(_OP)
+        return item._stored(_OP)
     what = f"{_OP}: the feed of {_declaration(node)},"
     if isinstance(item, SparseTensor) or is_scipy(item):
         raise TypeError(f"{what} must be dense; got a sparse matrix")
@@ -100,7 +102,7 @@ def _read_sparse(node: Feed, item: Any) -> SparseTensor:
             f"got {'a dense tensor' if isinstance(item, Tensor) else type(item).__name__}"
         )
     for component in tensor._components().values():
-        component._array(_OP)  # refuses a symbolic one
+        component._stored(_OP)  # refuses a symbolic one
     return tensor
 
 

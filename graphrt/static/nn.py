@@ -1,5 +1,6 @@
 """Control flow that depends on data, in both modes."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import Block, Feed, Value
-from graphrt.core.registry import register_op
+from graphrt.core.registry import DEVICES, register_op
 from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, mode, mode_set, value_of
@@ -231,11 +232,11 @@ def COND(*arguments: Any) -> Any:
     return _outer_types(*map(_types, arguments[-2:]))
 
 
-@COND.kernel("cpu")
-def _cond(pred: Array, *arguments: Any) -> Any:
+def _cond(device: str, pred: Array, *arguments: Any) -> Any:
     *captured, true, false = arguments
     cut = len(true.graph.parameters)
-    results = true.plan.run(captured[:cut]) if pred else false.plan.run(captured[cut:])
+    branch, own = (true, captured[:cut]) if pred else (false, captured[cut:])
+    results = branch.plan(device).run(own)
     return tuple(results) if len(results) > 1 else results[0]
 
 
@@ -244,12 +245,16 @@ def WHILE(*arguments: Any) -> Any:
     return _outer_types(arguments[:-2], _types(arguments[-1]))
 
 
-@WHILE.kernel("cpu")
-def _while(*arguments: Any) -> Any:
+def _while(device: str, *arguments: Any) -> Any:
     *inputs, cond, body = arguments
     count, cut = len(body.graph.results), len(cond.graph.parameters)
     state, for_cond, for_body = inputs[:count], inputs[count:cut], inputs[cut:]
-    holds, step = cond.plan.run, body.plan.run
+    holds, step = cond.plan(device).run, body.plan(device).run
     while holds(state + for_cond)[0]:
         state = step(state + for_body)
     return tuple(state) if count > 1 else state[0]
+
+
+for _device in DEVICES:
+    COND.kernel(_device)(functools.partial(_cond, _device))
+    WHILE.kernel(_device)(functools.partial(_while, _device))

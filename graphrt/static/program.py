@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from graphrt.backends.places import Default, PlaceLike, as_place, default
 from graphrt.compiler import passes
 from graphrt.compiler.graph import Graph, Result
 from graphrt.compiler.plan import Plan
 from graphrt.core.graph import Block, Call, Feed, Value
-from graphrt.core.places import PlaceLike, as_place
 from graphrt.core.printing import format_block
 from graphrt.dispatch import Mode, mode, mode_set, stray
 from graphrt.sparse.handles import SparseTensor
@@ -37,7 +37,7 @@ class Program:
     def __init__(self) -> None:
         self._block = Block()
         self._placeholders: dict[str, Tensor] = {}  # the latest of each name
-        self._plans: dict[tuple[tuple[Result, ...], bool], tuple[Plan, Reader]] = {}
+        self._plans: dict[tuple[tuple[Result, ...], bool, str], tuple[Plan, Reader]] = {}
 
     def __str__(self) -> str:
         return format_block(self._block).rstrip() or "(an empty Program)"
@@ -67,14 +67,15 @@ class Program:
     def source(self, fetch_list: Any = None) -> str:
         """The Python that is generated for these fetches: the run, and then each of its loops.
 
-        The fetches are by default those that `draw` shows.
+        The fetches are by default those that `draw` shows, and the device is the default one.
         """
-        return "\n\n".join(Plan(passes.optimize(self._graph("source", fetch_list))).sources())
+        graph = passes.optimize(self._graph("source", fetch_list))
+        return "\n\n".join(Plan(graph, default.place.device).sources())
 
     def _graph(self, op: str, fetch_list: Any) -> Graph:
         if fetch_list is not None:
             return Graph.of(self._block, self._results(self._fetches(op, fetch_list)))
-        results = [result for results, _ in list(self._plans) for result in results]
+        results = [result for results, *_ in list(self._plans) for result in results]
         if not results:
             used = {value for node in self._block.nodes for value in node.operands()}
             made = (
@@ -105,12 +106,12 @@ class Program:
                 return [wrap(value)]
         raise ValueError(f"{op}: the Program has nothing named {fetch_list!r} to fetch")
 
-    def _plan(self, fetches: list[Tensor], optimize: bool) -> tuple[Plan, Reader]:
-        key = self._results(fetches), optimize
+    def _plan(self, fetches: list[Tensor], optimize: bool, device: str) -> tuple[Plan, Reader]:
+        key = self._results(fetches), optimize, device
         if (found := self._plans.get(key)) is None:
             graph = Graph.of(self._block, key[0])
-            plan = Plan(passes.optimize(graph) if optimize else graph)
-            found = self._plans[key] = plan, Reader(_feeds_of(graph))
+            plan = Plan(passes.optimize(graph) if optimize else graph, device)
+            found = self._plans[key] = plan, Reader(_feeds_of(graph), device)
         return found
 
     def _results(self, fetches: list[Tensor]) -> tuple[Result, ...]:
@@ -188,8 +189,9 @@ def enable_static() -> None:
 
 
 def disable_static(place: PlaceLike = None) -> None:
-    """Run ops at once again, outside any `program_guard`."""
-    as_place("disable_static", place)
+    """Run ops at once again, outside any `program_guard`; on `place`, if one is given."""
+    if place is not None:
+        Default.place = as_place("disable_static", place)
     Mode.block = None
 
 

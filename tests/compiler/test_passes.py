@@ -16,7 +16,7 @@ def kernels(function, *shapes):
     program = gr.static.Program()
     with gr.static.program_guard(program):
         result = function(*(data(f"x{i}", shape) for i, shape in enumerate(shapes)))
-    plan, _ = program._plan(program._fetches("test", result), True)
+    plan, _ = program._plan(program._fetches("test", result), True, "cpu")
     return [call.op.name for call in plan.graph.calls() if not call.op.aliases]
 
 

@@ -1,9 +1,11 @@
-"""Computing now what depends on no feed."""
+"""Computing now what depends on no feed: on the GPU if an input is there already."""
 
 import contextlib
 import itertools
 from collections import Counter
 
+from graphrt.backends.cuda.array import DeviceArray
+from graphrt.backends.places import moved, runner
 from graphrt.compiler.graph import Graph, constant
 from graphrt.core import dims
 from graphrt.core.dtypes import Array
@@ -41,7 +43,8 @@ def _folded(call: Call, arrays: dict[Value, Array]) -> tuple[Array, ...]:
         return ()
     # An error is the run's to raise, and only if it gets this far.
     with contextlib.suppress(TypeError, ValueError, IndexError, MemoryError):
-        results = call.op.run(inputs, call.attrs)
+        device = "cuda" if DeviceArray in map(type, inputs) else "cpu"
+        results = runner(call, device)([moved(x, device) for x in inputs], call.attrs)
         results = results if isinstance(results, tuple) else (results,)
         return results if sum(array.nbytes for array in results) <= budget else ()
     return ()

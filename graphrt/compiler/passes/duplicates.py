@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 
+import numpy as np
+
 from graphrt.compiler.graph import IDENTITY, Graph
 from graphrt.core.graph import Call, Constant, Node, Value
 
@@ -43,6 +45,7 @@ def _key(node: Node) -> Hashable:
         return node.op, node.inputs, node.attrs
     if (
         isinstance(node, Constant)
+        and type(node.array) is np.ndarray
         and node.array.dtype.kind != "T"
         and node.array.nbytes <= MAX_COMPARED_BYTES
     ):

@@ -1,12 +1,16 @@
 """Picking slices of a tensor by index."""
 
+import numpy as np
+
 from graphrt.core import arrays, dims
 from graphrt.core.arguments import as_axis, as_int
+from graphrt.core.dims import Dim
+from graphrt.core.dtypes import Array
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
-from graphrt.ops.operands import TensorLike, as_indices, as_tensor, check_indices
+from graphrt.ops.operands import TensorLike, as_indices, as_tensor, check_indices, first_outside
 from graphrt.tensor import Tensor, method
 
 
@@ -72,7 +76,19 @@ def GATHER(x: TensorType, index: TensorType, axis: int | None, batch_dims: int) 
     return TensorType(shape, x.dtype)
 
 
-@GATHER.loop()
+def verify(x: TensorType, index: Array, axis: int | None, batch_dims: int) -> None:
+    axis, _ = resolve_axes(x, TensorType(index.shape, index.dtype), axis, batch_dims)
+    n = x.sizes[axis]
+    outside = (index < -n) | (index >= n)
+    if outside.any():
+        position = np.unravel_index(outside.argmax(), index.shape)
+        raise IndexError(
+            f"gather: index{list(map(int, position))} is {index[position]}, "
+            f"out of range for axis {axis} of x, which has length {n}"
+        ) from None
+
+
+@GATHER.loop(verify=verify)
 def _element(
     out: ir.Element, x: ir.Operand, index: ir.Operand, axis: int | None, batch_dims: int
 ) -> ir.Expr:
@@ -80,3 +96,17 @@ def _element(
     at, after = out.index, axis + index.ndim - batch
     position = ir.position(index[at[:batch] + at[axis:after]], x.size(axis))
     return x[(*at[:axis], position, *at[after:])]
+
+
+@register_op("ids", aliases=True, package=__name__)
+def IDS(x: TensorType, count: Dim, op: str) -> TensorType:
+    """`x`, checked as indices that may not count from the end."""
+    check_indices(op, "the ids", x)
+    return x
+
+
+@IDS.kernel("cpu")
+def _ids(x: Array, count: int, op: str) -> Array:
+    if (at := first_outside(x.reshape(-1), max(count, 0))) is not None:
+        raise IndexError(f"{op}: id number {at} is {x.flat[at]}, outside [0, {count})")
+    return x

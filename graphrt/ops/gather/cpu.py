@@ -17,7 +17,7 @@ from graphrt.core import dtypes
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import Launch
 from graphrt.core.types import TensorType
-from graphrt.ops.gather import GATHER, resolve_axes
+from graphrt.ops.gather import GATHER, resolve_axes, verify
 
 MAX_TAKEN = 1 << 11  # up to this many slices, NumPy's `take` is done before a kernel has started
 MIN_STREAMED_BYTES = 1 << 23  # a smaller result is better left in the cache for its reader
@@ -38,19 +38,21 @@ def _gather(
     picks, inner = math.prod(index.sizes[batch_dims:]), math.prod(x.sizes[axis + 1 :])
     slices, width = batch * outer * picks, inner * dtype.itemsize
 
+    check = functools.partial(verify, x, axis=axis, batch_dims=batch_dims)
+
     def nothing(x: Array, index: Array) -> Array:
-        _check_range(index, n, axis)
+        check(index)
         return np.empty(shape, dtype)
 
     def by_numpy(x: Array, index: Array) -> Array:
         try:
             return x.take(index, axis)
         except IndexError:
-            _check_range(index, n, axis)
+            check(index)
             raise
 
     def strings(x: Array, index: Array) -> Array:
-        _check_range(index, n, axis)
+        check(index)
         x, index = x.reshape(batch, outer, n, inner), index.reshape(batch, 1, picks, 1)
         return np.take_along_axis(x, index, 2).reshape(shape)
 
@@ -76,20 +78,10 @@ def _gather(
         source, target = x.ravel().view(unit), result.ravel().view(unit)
         sizes = outer, n, picks, width
         if not all(threads.over_range(copy, slices, work, source, index.ravel(), target, *sizes)):
-            _check_range(index, n, axis)
+            check(index)
         return result
 
     return by_kernel
-
-
-def _check_range(index: Array, n: int, axis: int) -> None:
-    outside = (index < -n) | (index >= n)
-    if outside.any():
-        position = np.unravel_index(outside.argmax(), index.shape)
-        raise IndexError(
-            f"gather: index{list(map(int, position))} is {index[position]}, "
-            f"out of range for axis {axis} of x, which has length {n}"
-        ) from None
 
 
 @kernel

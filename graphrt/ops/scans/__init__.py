@@ -58,7 +58,7 @@ def _locate(op: str, x: TensorLike, axis: int | None, keepdim: bool, dtype: DTyp
     )
 
 
-@register_op("locate")
+@register_op("locate", package=__name__)
 def LOCATE(x: TensorType, op: str, axis: int | None, keepdim: bool, dtype: DType) -> TensorType:
     axes = None if axis is None else (axis,)
     shape, length = (

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dim
-from graphrt.core.registry import Op, register_op
+from graphrt.core.registry import DEVICES, Op, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
-from graphrt.loops.group import kernel_from_loop
+from graphrt.loops.group import runs_as_loop
 from graphrt.ops import functions
 from graphrt.ops.elementwise import cast
 from graphrt.ops.operands import (
@@ -71,7 +71,7 @@ def _by_ids(how: str, data: TensorLike, ids: TensorLike, count: SizeLike | None)
 
 def over_spans(how: str, data: Tensor, offsets: Tensor, order: Tensor) -> Tensor:
     """Reduce the rows `order[offsets[i]:offsets[i + 1]]` for each i. Both are trusted."""
-    if data.dtype == dtypes.float16:  # loops have neither this nor complex numbers
+    if data.dtype == dtypes.float16:  # the CPU's loops have neither this nor complex numbers
         return cast(over_spans(how, cast(data, dtypes.float32), offsets, order), data.dtype)
     if data.dtype.kind == "c" and how in ("sum", "mean"):
         parts = functions.real(data), functions.imag(data)
@@ -130,7 +130,7 @@ def _define(how: str, combiner: str, result: Callable[[dtypes.DType], dtypes.DTy
             total /= ir.cast(last - first, carrier)
         return ir.cast(total if how == "sum" else ir.where(first < last, total, 0), out.dtype)
 
-    op.kernel("cpu", staged=True)(kernel_from_loop(op))
+    runs_as_loop(op, *DEVICES)
     return op
 
 

@@ -23,7 +23,7 @@ from graphrt.ops.operands import (
 )
 from graphrt.sparse.duplicates import coalesce
 from graphrt.sparse.handles import Coo, Csr, SparseTensor
-from graphrt.tensor import Tensor, method
+from graphrt.tensor import Tensor, following, method
 
 
 @method
@@ -122,7 +122,7 @@ def sparse_to_dense(
     sizes, values = as_sizes(op, "shape", shape), as_tensor(op, "values", values)
     check_numeric(op, "values", values._type)
     if isinstance(indices, list | tuple) and not indices:
-        indices = zeros([0, len(sizes)], dtypes.int64)
+        indices = following(zeros([0, len(sizes)], dtypes.int64))
     default = as_tensor(op, "default_value", default_value, values.dtype, exact=True)
     if (
         default.dtype == dtypes.string

@@ -11,9 +11,9 @@ from graphrt.backends.cpu.ragged import row_pointers
 from graphrt.core import dtypes
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import Launch
-from graphrt.core.types import TensorType
+from graphrt.core.types import Sizes, TensorType
 from graphrt.sparse.addends import as_addends, from_addends
-from graphrt.sparse.coordinates import Sizes, relocate
+from graphrt.sparse.coordinates.cpu import relocate
 from graphrt.sparse.formats import COMPRESS, EXPAND, FROM_DENSE, SCATTER, SPREAD, TO_DENSE
 
 ENTRIES_AHEAD = 32  # how far prefetching runs ahead: enough to cover the latency of memory

@@ -17,7 +17,7 @@ from graphrt.sparse.duplicates import coalesce
 from graphrt.sparse.formats import as_coo, to_sparse_coo, to_sparse_csr, with_dtype
 from graphrt.sparse.handles import Coo, Csr, SparseTensor, expect
 from graphrt.sparse.scipy_io import from_scipy, is_scipy
-from graphrt.tensor import Tensor, method_of
+from graphrt.tensor import Tensor, following, method_of
 
 _OP = "sparse.matmul"
 
@@ -65,7 +65,10 @@ method_of(SparseTensor, matmul=matmul, __matmul__=matmul, __rmatmul__=lambda y, 
 
 
 def _converted(name: str, data: Any) -> Tensor:
-    return from_scipy(f"{_OP}: {name}", data) if is_scipy(data) else as_tensor(_OP, name, data)
+    if not is_scipy(data):
+        return as_tensor(_OP, name, data)
+    matrix = from_scipy(f"{_OP}: {name}", data)
+    return matrix._rebuilt(list(map(following, matrix._components().values())), matrix._shape)
 
 
 def _checked_dtype(x: Tensor, y: Tensor) -> DType:

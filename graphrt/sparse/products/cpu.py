@@ -8,9 +8,9 @@ import numpy as np
 from graphrt.backends.cpu import threads, ufuncs
 from graphrt.core import dtypes
 from graphrt.core.dtypes import Array, DType
+from graphrt.core.types import Sizes
 from graphrt.ops.sort import TOPK
 from graphrt.sparse import selection
-from graphrt.sparse.coordinates import Sizes
 from graphrt.sparse.formats import COMPRESS, EXPAND
 from graphrt.sparse.products import (
     COO_COO,

@@ -1,16 +1,29 @@
 """Reshaping sparse tensors, and bare coordinates."""
 
+import functools
+from typing import cast
+
+import numpy as np
+
 from graphrt.core import arrays, dims, dtypes
 from graphrt.core.dims import Dims
+from graphrt.core.dtypes import Array, DType
 from graphrt.core.registry import register_op
-from graphrt.core.types import TensorType
+from graphrt.core.types import Sizes, TensorType
 from graphrt.dispatch import apply
 from graphrt.ops.creation import zeros
 from graphrt.ops.layout import resolve_shape
-from graphrt.ops.operands import SizesLike, TensorLike, as_indices, as_sizes, check_indices
+from graphrt.ops.operands import (
+    SizesLike,
+    TensorLike,
+    as_indices,
+    as_sizes,
+    check_indices,
+    check_sizes,
+)
 from graphrt.sparse.formats import as_coo, to_sparse_csr
 from graphrt.sparse.handles import Coo, SparseTensor, expect
-from graphrt.tensor import Tensor, method_of
+from graphrt.tensor import Tensor, following, method_of
 
 
 def reshape(x: Tensor, shape: SizesLike) -> Tensor:
@@ -52,7 +65,7 @@ def sparse_reshape(
     op = "sparse_reshape"
     old, new = as_indices(op, "prev_shape", prev_shape), as_indices(op, "new_shape", new_shape)
     if isinstance(indices, list | tuple) and not indices:
-        indices = zeros([0, *old.shape], dtypes.int64)
+        indices = following(zeros([0, *old.shape], dtypes.int64))
     return apply(RELOCATE, (as_indices(op, "indices", indices), old, new))
 
 
@@ -81,3 +94,19 @@ def RELOCATE(indices: TensorType, old: TensorType, new: TensorType) -> tuple[Ten
     if indices.ndim != 2 or dims.differ(indices.shape[1], old.shape[0]):
         raise ValueError(f"{op}: indices must be [nnz, {old.shape[0]}]; got {indices}")
     return TensorType((indices.shape[0], *new.shape), indices.dtype), new
+
+
+def sparse_dims(
+    indices: TensorType, out: TensorType, old: Sizes, new: Sizes
+) -> tuple[Array, Sizes, Sizes]:
+    """For `RESHAPE`: the new shape, and the dims that have coordinates before and after."""
+    shape = np.array(resolve_shape("sparse.reshape", old, new), np.int64)
+    return shape, old[: indices.sizes[0]], tuple(shape[: out.sizes[0]].tolist())
+
+
+@functools.lru_cache(maxsize=256)
+def new_shape_of(old: Sizes, new: Sizes, dtype: DType) -> Sizes:
+    check_sizes("sparse_reshape", "prev_shape", old)
+    shape = resolve_shape("sparse_reshape", old, new, zero_keeps=False)
+    arrays.as_array("sparse_reshape: the new shape", shape, dtype)  # refuses what does not fit
+    return cast(Sizes, shape)

@@ -130,8 +130,7 @@ def _slice_length(bounds: Key, size: Dim) -> Dim:
 
 
 def _selected_shape(x: TensorType, tensors: Sequence[TensorType], key: Key) -> Dims:
-    """Index arrays, and the ints beside them, broadcast together. Their shape stands where they do
-    if they are neighbours, and otherwise first."""
+    """Index arrays, and the ints beside them, broadcast together."""
     sizes, inputs = iter(enumerate(x.shape)), iter(tensors)
     plain: list[Dim] = []
     picked: dict[int, tuple[int, Dims]] = {}  # by place in the key: where in `plain`, and the shape
@@ -154,11 +153,19 @@ def _selected_shape(x: TensorType, tensors: Sequence[TensorType], key: Key) -> D
             picked[place] = len(plain), ()
     if not picked:
         return tuple(plain)
-    at = picked[min(picked)][0] if max(picked) - min(picked) < len(picked) else 0
+    at = picked_axis({place: before for place, (before, _) in picked.items()})
     try:
         return (*plain[:at], *broadcast(_OP, *(shape for _, shape in picked.values())), *plain[at:])
     except ValueError as error:
         raise IndexError(str(error)) from None
+
+
+def picked_axis(places: dict[int, int]) -> int:
+    """Where the shape of the index arrays stands: where they do if they are neighbours, or first.
+
+    `places` gives, by place in the key, how many other axes come before each.
+    """
+    return places[min(places)] if max(places) - min(places) < len(places) else 0
 
 
 def _numpy_key(key: Key, tensors: Sequence[Array]) -> Key:
@@ -171,7 +178,7 @@ def _numpy_key(key: Key, tensors: Sequence[Array]) -> Key:
     return tuple(spelled) if "..." in key or is_masked else (*spelled, ...)
 
 
-@register_op("getitem", attrs=("key",))
+@register_op("getitem", attrs=("key",), package=__name__)
 def READ(x: TensorType, *arguments: Any) -> TensorType:
     *tensors, key = arguments
     return TensorType(_selected_shape(x, tensors, key), x.dtype)
@@ -196,9 +203,11 @@ def _written(x: TensorType, value: TensorType, *arguments: Any) -> TensorType:
     return x
 
 
-WRITE = register_op("setitem", attrs=("key",))(_written)
+WRITE = register_op("setitem", attrs=("key",), package=__name__)(_written)
 # Only for memory that nothing else refers to. Without it, filling a tensor would be quadratic.
-WRITE_IN_PLACE = register_op("setitem_in_place", attrs=("key",), aliases=True, pure=False)(_written)
+WRITE_IN_PLACE = register_op(
+    "setitem_in_place", attrs=("key",), aliases=True, pure=False, package=__name__
+)(_written)
 
 
 @WRITE_IN_PLACE.kernel("cpu")

@@ -13,7 +13,7 @@ from graphrt.core.quiet import quiet
 from graphrt.core.registry import Launch, register_op
 from graphrt.core.shape import UnknownSize, public
 from graphrt.core.types import TensorType
-from graphrt.dispatch import apply
+from graphrt.dispatch import apply, beside
 from graphrt.ops.elementwise import cast
 from graphrt.ops.operands import (
     SizeLike,
@@ -118,7 +118,7 @@ def linspace(
         as_scalar("linspace", name, as_tensor("linspace", name, x, dtypes.float64))
         for name, x in named
     ]
-    spaced = apply(LINSPACE, ends, as_size("linspace", "num", num))
+    spaced = _staying(apply(LINSPACE, ends, as_size("linspace", "num", num)))
     return cast(spaced, dtypes.as_dtype("linspace", dtypes.float32 if dtype is None else dtype))
 
 
@@ -139,8 +139,11 @@ def _as_bound(name: str, value: Any) -> Dim | float:
 
 
 def _fill_like(op: str, x: TensorLike, value: TensorLike, dtype: DTypeLike | None) -> Tensor:
-    like = (x if isinstance(x, Tensor) else as_tensor(op, "x", x))._type
-    return _fill(op, list(map(public, like.shape)), value, like.dtype if dtype is None else dtype)
+    x = x if isinstance(x, Tensor) else as_tensor(op, "x", x)
+    with beside(op, x):
+        return _fill(
+            op, list(map(public, x._type.shape)), value, x.dtype if dtype is None else dtype
+        )
 
 
 def _fill(op: str, shape: SizesLike, value: TensorLike, dtype: DTypeLike | None) -> Tensor:
@@ -157,10 +160,16 @@ def _fill(op: str, shape: SizesLike, value: TensorLike, dtype: DTypeLike | None)
         op, "shape", [shape] if isinstance(shape, int | np.integer | UnknownSize) else shape
     )
     check_sizes(op, "shape", sizes)
-    return apply(FULL, (value,), sizes)
+    return _staying(apply(FULL, (value,), sizes))
 
 
-@register_op("full")
+def _staying(made: Tensor) -> Tensor:
+    """A new tensor stays where it was made, although its arguments were plain numbers."""
+    made._follows = False
+    return made
+
+
+@register_op("full", package=__name__)
 def FULL(value: TensorType, shape: Dims) -> TensorType:
     check_sizes("full", "shape", shape)
     return TensorType(shape, value.dtype)
@@ -179,7 +188,7 @@ def _is_countable(x: Dim | float) -> bool:
     )
 
 
-@register_op("arange")
+@register_op("arange", package=__name__)
 def ARANGE(start: Dim | float, end: Dim | float, step: Dim | float, dtype: DType) -> TensorType:
     if dtype.kind not in "iuf":
         raise TypeError(
@@ -212,7 +221,7 @@ def _arange(out: TensorType, start: float, end: float, step: float, dtype: DType
     return launch
 
 
-@register_op("linspace")
+@register_op("linspace", package=__name__)
 def LINSPACE(start: TensorType, stop: TensorType, num: Dim) -> TensorType:
     check_sizes("linspace", "num", (num,))
     return TensorType((num,), dtypes.float64)
@@ -221,7 +230,7 @@ def LINSPACE(start: TensorType, stop: TensorType, num: Dim) -> TensorType:
 LINSPACE.kernel("cpu")(lambda *bounds: quiet().run(lambda: np.linspace(*bounds, dtype=np.float64)))
 
 
-@register_op("eye")
+@register_op("eye", package=__name__)
 def EYE(shape: Dims, dtype: DType) -> TensorType:
     check_sizes("eye", "shape", shape)
     check_numeric("eye", "dtype", TensorType((), dtype))

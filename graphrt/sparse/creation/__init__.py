@@ -7,13 +7,13 @@ placeholders of the wrong shape for components that they never use.
 import numpy as np
 
 from graphrt.backends.cpu import memory
+from graphrt.backends.places import PlaceLike, as_place
 from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dims
 from graphrt.core.dtypes import Array, DTypeLike
-from graphrt.core.places import PlaceLike, as_place
 from graphrt.core.registry import register_op
-from graphrt.core.types import TensorType
-from graphrt.dispatch import apply
+from graphrt.core.types import Sizes, TensorType
+from graphrt.dispatch import apply, common_place
 from graphrt.ops.creation import FULL, zeros
 from graphrt.ops.elementwise import cast
 from graphrt.ops.operands import (
@@ -28,7 +28,7 @@ from graphrt.ops.operands import (
     first_outside,
 )
 from graphrt.sparse.handles import Coo, Csr
-from graphrt.tensor import Tensor
+from graphrt.tensor import Tensor, following
 
 _COO, _CSR = "sparse_coo_tensor", "sparse_csr_tensor"
 
@@ -51,16 +51,16 @@ def sparse_coo_tensor(
     >>> gr.sparse.sparse_coo_tensor([[0, 1, 1], [1, 0, 0]], [5, 1, 2]).to_dense().tolist()
     [[0, 5], [3, 0]]
     """
-    as_place(_COO, place)
     is_blank = isinstance(values, list | tuple) and not values  # says nothing of dense dims
     indices, values = _as_component(_COO, "indices", indices), _as_values(_COO, values, dtype)
+    indices, values = _placed(_COO, place, indices, values)
     if shape is None:
         sizes = as_sizes(_COO, "shape", apply(EXTENT, (indices,))) + values._type.shape[1:]
     else:
         sizes = as_sizes(_COO, "shape", shape)
     if is_blank and indices.ndim == 2 and dims.known(indices._type.shape[:1]):
         check_sizes(_COO, "shape", sizes)
-        values = apply(FULL, (zeros([], values.dtype),), (0, *sizes[len(indices) :]))
+        values = following(apply(FULL, (zeros([], values.dtype),), (0, *sizes[len(indices) :])))
     indices, values = apply(CHECK_COO, (indices, values), sizes)
     result = Coo(indices, values, sizes, coalesced=False)
     result.stop_gradient = stop_gradient
@@ -85,13 +85,18 @@ def sparse_csr_tensor(
     >>> gr.sparse.sparse_csr_tensor([0, 1, 2], [1, 0], [5, 3], [2, 2]).to_dense().tolist()
     [[0, 5], [3, 0]]
     """
-    as_place(_CSR, place)
     crows, cols = _as_component(_CSR, "crows", crows), _as_component(_CSR, "cols", cols)
     values, sizes = _as_values(_CSR, values, dtype), as_sizes(_CSR, "shape", shape)
-    crows, cols, values = apply(CHECK_CSR, (crows, cols, values), sizes)
+    crows, cols, values = apply(CHECK_CSR, _placed(_CSR, place, crows, cols, values), sizes)
     result = Csr(crows, cols, values, sizes, unique=False, ordered=False)
     result.stop_gradient = stop_gradient
     return result
+
+
+def _placed(op: str, place: PlaceLike, *components: Tensor) -> list[Tensor]:
+    """On `place`; by default, where those are that are tensors."""
+    found = common_place(op, components) if place is None else as_place(op, place)
+    return [x if x.place == found and not x._follows else x._to(found) for x in components]
 
 
 def _as_component(op: str, name: str, data: TensorLike) -> Tensor:
@@ -112,7 +117,7 @@ def _check_coordinates(indices: TensorType) -> None:
         raise ValueError(f"{_COO}: indices must be [sparse_dim, nnz]; got {indices}")
 
 
-@register_op("sparse.extent")
+@register_op("sparse.extent", package=__name__)
 def EXTENT(indices: TensorType) -> TensorType:
     _check_coordinates(indices)
     if not dims.known(indices.shape[:1]):
@@ -125,7 +130,7 @@ def _extent(indices: Array) -> Array:
     return indices.max(axis=1, initial=-1).astype(np.int64) + 1
 
 
-@register_op("sparse.coo", aliases=True)
+@register_op("sparse.coo", aliases=True, package=__name__)
 def CHECK_COO(indices: TensorType, values: TensorType, shape: Dims) -> tuple[TensorType, ...]:
     _check_coordinates(indices)
     check_numeric(_COO, "values", values)
@@ -139,15 +144,18 @@ def CHECK_COO(indices: TensorType, values: TensorType, shape: Dims) -> tuple[Ten
     return TensorType((sparse_dim, nnz), indices.dtype), entries
 
 
-@CHECK_COO.kernel("cpu")
-def _check_coo(indices: Array, values: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    sparse_dim, nnz = indices.shape
-    expected = (nnz, *shape[sparse_dim:])
-    if values.shape != expected:
+def check_coo_sizes(indices: Sizes, values: Sizes, shape: Sizes) -> None:
+    expected = (indices[1], *shape[indices[0] :])
+    if values != expected:
         raise ValueError(
             f"{_COO}: values must have the shape {list(expected)}, for indices of shape "
-            f"{list(indices.shape)} in a tensor of shape {list(shape)}; got {list(values.shape)}"
+            f"{list(indices)} in a tensor of shape {list(shape)}; got {list(values)}"
         )
+
+
+@CHECK_COO.kernel("cpu")
+def _check_coo(indices: Array, values: Array, shape: Sizes) -> tuple[Array, Array]:
+    check_coo_sizes(indices.shape, values.shape, shape)
     indices = memory.copy(indices)  # the original may be shared with code that writes to it
     for coordinates, size in zip(indices, shape):
         if (entry := first_outside(coordinates, size)) is not None:
@@ -158,7 +166,7 @@ def _check_coo(indices: Array, values: Array, shape: tuple[int, ...]) -> tuple[A
     return indices, values
 
 
-@register_op("sparse.csr", aliases=True)
+@register_op("sparse.csr", aliases=True, package=__name__)
 def CHECK_CSR(
     crows: TensorType, cols: TensorType, values: TensorType, shape: Dims
 ) -> tuple[TensorType, ...]:
@@ -173,24 +181,28 @@ def CHECK_CSR(
     return pointers, TensorType((nnz,), index), TensorType((nnz,), values.dtype)
 
 
-@CHECK_CSR.kernel("cpu")
-def _check_csr(
-    crows: Array, cols: Array, values: Array, shape: tuple[int, ...]
-) -> tuple[Array, Array, Array]:
+def check_csr_sizes(crows: Sizes, cols: Sizes, values: Sizes, shape: Sizes) -> Sizes:
+    """Returns the shape of the pointers with a row for each matrix."""
     matrices, rows = shape[0] if len(shape) == 3 else 1, shape[-2]
-    if crows.shape != (matrices * (rows + 1),):
+    if crows != (matrices * (rows + 1),):
         raise ValueError(
             f"{_CSR}: crows must have the shape [{matrices * (rows + 1)}], "
-            f"for a tensor of shape {list(shape)}; got {list(crows.shape)}"
+            f"for a tensor of shape {list(shape)}; got {list(crows)}"
         )
-    if cols.ndim != 1 or values.shape != cols.shape:
+    if len(cols) != 1 or values != cols:
         raise ValueError(
             f"{_CSR}: cols and values must be 1-d and of one length; "
-            f"got shapes {list(cols.shape)} and {list(values.shape)}"
+            f"got shapes {list(cols)} and {list(values)}"
         )
+    return matrices, rows + 1
+
+
+@CHECK_CSR.kernel("cpu")
+def _check_csr(crows: Array, cols: Array, values: Array, shape: Sizes) -> tuple[Array, ...]:
+    by_matrix = check_csr_sizes(crows.shape, cols.shape, values.shape, shape)
     index = np.promote_types(crows.dtype, cols.dtype)
     crows, cols = (memory.copy(part.astype(index, copy=False)) for part in (crows, cols))
-    crows = _joined_pointers(crows.reshape(matrices, rows + 1), len(cols))
+    crows = _joined_pointers(crows.reshape(by_matrix), len(cols))
     if (entry := first_outside(cols, shape[-1])) is not None:
         raise IndexError(f"{_CSR}: cols[{entry}] is {cols[entry]}, outside the shape {list(shape)}")
     return crows, cols, values

@@ -13,7 +13,7 @@ from graphrt.core.dtypes import Array, DType, DTypeLike
 from graphrt.core.loading import LOADING
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
-from graphrt.dispatch import apply
+from graphrt.dispatch import apply, beside
 from graphrt.ops.arithmetic import maximum, minimum
 from graphrt.ops.elementwise import broadcast
 from graphrt.ops.operands import (
@@ -29,14 +29,14 @@ from graphrt.tensor import Tensor
 
 
 @functools.cache
-def _generator() -> Any:
+def generator() -> Any:
     with LOADING:  # this imports numpy.random
         return np.random.default_rng()
 
 
 def seed(seed: int) -> None:
     """Make the random tensors that follow repeatable."""
-    _generator().bit_generator.state = np.random.PCG64(as_int("seed", "seed", seed) % 2**64).state
+    generator().bit_generator.state = np.random.PCG64(as_int("seed", "seed", seed) % 2**64).state
 
 
 def rand(shape: SizesLike, dtype: DTypeLike | None = None) -> Tensor:
@@ -68,7 +68,8 @@ def normal(mean: TensorLike = 0.0, std: TensorLike = 1.0, shape: SizesLike | Non
     sizes = broadcast(
         "normal", () if shape is None else as_sizes("normal", "shape", shape), *shapes
     )
-    return apply(FLOATS, (), "normal", sizes, dtypes.float32) * std + mean
+    with beside("normal", *(x for x in (mean, std) if isinstance(x, Tensor))):
+        return apply(FLOATS, (), "normal", sizes, dtypes.float32) * std + mean
 
 
 def randint(
@@ -95,7 +96,7 @@ def _floats(op: str, distribution: str, shape: SizesLike, dtype: DTypeLike | Non
     return apply(FLOATS, (), distribution, as_sizes(op, "shape", shape), dtype)
 
 
-@register_op("random_floats", pure=False)
+@register_op("random_floats", pure=False, package=__name__)
 def FLOATS(distribution: str, shape: Dims, dtype: DType) -> TensorType:
     check_sizes(distribution, "shape", shape)
     return TensorType(shape, dtype)
@@ -103,7 +104,7 @@ def FLOATS(distribution: str, shape: Dims, dtype: DType) -> TensorType:
 
 @FLOATS.kernel("cpu")
 def _draw_floats(distribution: str, shape: tuple[int, ...], dtype: DType) -> Array:
-    draw = _generator().random if distribution == "uniform" else _generator().standard_normal
+    draw = generator().random if distribution == "uniform" else generator().standard_normal
     drawn = memory.empty(shape, dtypes.accumulator(dtype))
     draw(dtype=drawn.dtype, out=drawn)
     if dtype == dtypes.float16 and distribution == "uniform":
@@ -111,7 +112,7 @@ def _draw_floats(distribution: str, shape: tuple[int, ...], dtype: DType) -> Arr
     return drawn.astype(dtype, copy=False)
 
 
-@register_op("randint", pure=False)
+@register_op("randint", pure=False, package=__name__)
 def INTEGERS(low: Dim, high: Dim, shape: Dims, dtype: DType) -> TensorType:
     check_sizes("randint", "shape", shape)
     if dtype not in dtypes.INTEGERS:
@@ -126,10 +127,10 @@ def INTEGERS(low: Dim, high: Dim, shape: Dims, dtype: DType) -> TensorType:
     return TensorType(shape, dtype)
 
 
-INTEGERS.kernel("cpu")(lambda *attrs: _generator().integers(*attrs))
+INTEGERS.kernel("cpu")(lambda *attrs: generator().integers(*attrs))
 
 
-@register_op("randperm", pure=False)
+@register_op("randperm", pure=False, package=__name__)
 def PERMUTATION(n: Dim, dtype: DType) -> TensorType:
     check_sizes("randperm", "n", (n,))
     if dtype.kind not in "iuf" or dims.exceeds(n - 1, dtypes.largest_exact_integer(dtype)):
@@ -137,4 +138,4 @@ def PERMUTATION(n: Dim, dtype: DType) -> TensorType:
     return TensorType((n,), dtype)
 
 
-PERMUTATION.kernel("cpu")(lambda n, dtype: _generator().permutation(n).astype(dtype, copy=False))
+PERMUTATION.kernel("cpu")(lambda n, dtype: generator().permutation(n).astype(dtype, copy=False))

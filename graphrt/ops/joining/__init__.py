@@ -137,7 +137,7 @@ def _as_parts(op: str, x: Sequence[TensorLike]) -> list[Tensor]:
     return [as_tensor(op, "each of x", part) for part in x]
 
 
-@register_op("concat", attrs=("axis", "op"))
+@register_op("concat", attrs=("axis", "op"), package=__name__)
 def CONCAT(*arguments: Any) -> TensorType:
     *parts, axis, op = arguments
     shape = parts[0].shape
@@ -165,7 +165,7 @@ def _concat(out: TensorType, *arguments: Any) -> Launch:
     )
 
 
-@register_op("split")
+@register_op("split", package=__name__)
 def SPLIT(x: TensorType, sections: int | Dims, axis: int) -> TensorType | tuple[TensorType, ...]:
     length = x.shape[axis] if x.shape else -1
     if isinstance(sections, int):
@@ -195,20 +195,26 @@ def _aligned(a: Dims, b: Dims) -> list[tuple[Dim, Dim]]:
     return list(itertools.zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
 
 
-@register_op("tile")
+@register_op("tile", package=__name__)
 def TILE(x: TensorType, repeats: Dims) -> TensorType:
     check_sizes("tile", "repeat_times", repeats)
     return TensorType(tuple(times * size for times, size in _aligned(repeats, x.shape)), x.dtype)
 
 
+def tile_shapes(x: TensorType, repeats: Dims) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape of `x` with a 1 before each axis, and with the count of its repeats there."""
+    pairs: Any = _aligned(repeats, x.shape)
+    spaced = tuple(n for _, size in pairs for n in (1, size))
+    return spaced, tuple(n for pair in pairs for n in pair)
+
+
 @TILE.kernel("cpu", staged=True)
 def _tile(out: TensorType, x: TensorType, repeats: Dims) -> Launch:
-    pairs: Any = _aligned(repeats, x.shape)
-    spaced, grown = [n for _, size in pairs for n in (1, size)], [n for pair in pairs for n in pair]
+    spaced, grown = tile_shapes(x, repeats)
     return lambda x: memory.copy(np.broadcast_to(x.reshape(spaced), grown)).reshape(out.sizes)
 
 
-@register_op("expand")
+@register_op("expand", package=__name__)
 def EXPAND(x: TensorType, shape: Dims) -> TensorType:
     added = len(shape) - x.ndim
     sizes = (
@@ -234,7 +240,7 @@ def _expand(out: TensorType, x: TensorType, shape: Dims) -> Launch:
     return lambda x: memory.copy(np.broadcast_to(x, out.sizes))
 
 
-@register_op("flip")
+@register_op("flip", package=__name__)
 def FLIP(x: TensorType, axes: tuple[int, ...] | None) -> TensorType:
     return x
 
@@ -242,7 +248,7 @@ def FLIP(x: TensorType, axes: tuple[int, ...] | None) -> TensorType:
 FLIP.kernel("cpu")(lambda x, axes: memory.copy(np.flip(x, axes) if x.ndim else x))
 
 
-@register_op("pad")
+@register_op("pad", package=__name__)
 def PAD(x: TensorType, value: TensorType, pairs: tuple[Dims, ...], mode: str) -> TensorType:
     for size, pair in zip(x.shape, pairs):
         check_sizes("pad", "pad", pair)

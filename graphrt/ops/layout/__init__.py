@@ -8,8 +8,8 @@ from graphrt.core.arguments import as_axis
 from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import note_sizes_read
-from graphrt.core.loading import LOADING
-from graphrt.core.registry import Launch, register_op
+from graphrt.core.loading import imported
+from graphrt.core.registry import DEVICES, Launch, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
@@ -22,7 +22,7 @@ from graphrt.ops.operands import (
     as_tensor,
     check_sizes,
 )
-from graphrt.tensor import Tensor, method
+from graphrt.tensor import Tensor, following, method
 
 
 @method
@@ -119,14 +119,14 @@ def flatten(x: TensorLike, start_axis: int = 0, stop_axis: int = -1) -> Tensor:
 def shape(input: TensorLike) -> Tensor:
     """The shape of a tensor, as an int64 tensor."""
     x = input if isinstance(input, Tensor) else as_tensor("shape", "input", input)
-    return apply(SIZES, (), x._type.shape, dtypes.int64, "shape")
+    return following(apply(SIZES, (), x._type.shape, dtypes.int64, "shape"))
 
 
 @method
 def numel(x: TensorLike) -> Tensor:
     """The number of elements, as an int64 tensor."""
     x = x if isinstance(x, Tensor) else as_tensor("numel", "x", x)
-    return apply(SIZES, (), dims.product(x._type.shape), dtypes.int64, "numel")
+    return following(apply(SIZES, (), dims.product(x._type.shape), dtypes.int64, "numel"))
 
 
 @method
@@ -196,15 +196,15 @@ def _unit_dims_element(out: ir.Element, x: ir.Operand, sources: tuple[int | None
     return x[tuple(at.get(axis, ir.ZERO) for axis in range(x.ndim))]
 
 
-@RESHAPE.kernel("cpu", staged=True)
-@FLATTEN.kernel("cpu", staged=True)
-@UNIT_DIMS.kernel("cpu", staged=True)
+@RESHAPE.kernel(*DEVICES, staged=True)
+@FLATTEN.kernel(*DEVICES, staged=True)
+@UNIT_DIMS.kernel(*DEVICES, staged=True)
 def _reshape(out: TensorType, *_: object) -> Launch:
     sizes = out.sizes
     return lambda x: x.reshape(sizes)
 
 
-@register_op("transpose", aliases=True)
+@register_op("transpose", aliases=True, package=__name__)
 def TRANSPOSE(x: TensorType, perm: tuple[int, ...]) -> TensorType:
     if sorted(perm) != list(range(x.ndim)):
         raise ValueError(f"transpose: perm must name each of {x.ndim} axes once; got {list(perm)}")
@@ -218,7 +218,6 @@ def _transpose(x: Array, perm: tuple[int, ...]) -> Array:
         x.ndim - 1,
         x.ndim - 2,
     ):
-        with LOADING:
-            from graphrt.backends.cpu.transpose import swap_last_axes  # imports Numba
+        swap_last_axes = imported("graphrt.backends.cpu.transpose").swap_last_axes
         return swap_last_axes(x.reshape(-1, *x.shape[-2:])).reshape(x.transpose(perm).shape)
     return memory.copy(x.transpose(perm))

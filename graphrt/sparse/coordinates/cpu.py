@@ -1,4 +1,4 @@
-"""Moving coordinates from one shape to another through their row-major offsets, on the CPU."""
+"""Moving coordinates on the CPU."""
 
 import functools
 import math
@@ -10,8 +10,7 @@ from graphrt.backends.cpu import memory, simd, threads
 from graphrt.backends.cpu.jit import kernel
 from graphrt.core import dtypes
 from graphrt.core.dtypes import Array, DType
-
-Sizes = tuple[int, ...]
+from graphrt.core.types import Sizes
 
 
 def relocate(

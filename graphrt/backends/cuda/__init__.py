@@ -1,0 +1,1 @@
+"""What a CUDA GPU can do: hold arrays, and run kernels written in Numba CUDA."""

@@ -1,0 +1,93 @@
+"""The GPU of this process, behind the few calls that the rest of the back end makes."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from graphrt.core.dtypes import Array, DType
+from graphrt.core.loading import LOADING
+
+if TYPE_CHECKING:
+    from graphrt.backends.cuda.jit import Kernel
+
+
+class Matrices(NamedTuple):
+    """A batch of matrices as cuBLAS takes them: by columns, with distances in elements."""
+
+    address: int
+    column_step: int
+    matrix_step: int
+    transposed: bool = False
+
+
+class Device(Protocol):
+    """All work goes to one stream, and so runs in the order of these calls, from any thread."""
+
+    index: int
+
+    def allocate(self, nbytes: int) -> int:
+        """The address of new memory, or a MemoryError."""
+
+    def free(self, address: int) -> None: ...
+
+    def upload(self, address: int, source: Array) -> None: ...
+
+    def download(self, target: Array, address: int) -> None:
+        """Wait for all earlier work, and fill `target`."""
+
+    def launch(self, kernel: Kernel, blocks: int, arguments: tuple[Any, ...]) -> None: ...
+
+    def multiply(
+        self, dtype: DType, sizes: tuple[int, int, int, int], a: Matrices, b: Matrices, c: Matrices
+    ) -> None:
+        """`c = a @ b`, where `sizes` counts matrices, rows, columns and terms."""
+
+    def order(self, first: int, then: int) -> None:
+        """Make later work on the stream `then` wait for what is now on the stream `first`."""
+
+    def holds(self, address: int) -> bool: ...
+
+    def synchronize(self) -> None: ...
+
+
+# The legacy default stream, in the numbering of DLPack and of the driver. It is PyTorch's and
+# CuPy's default too.
+STREAM = 1
+DLPACK_CPU, DLPACK_CUDA = 1, 2  # its numbers for the kinds of device
+
+opened: list[Device] = []  # at most one
+
+
+@functools.cache
+def _module() -> Any:
+    """The driver or the simulator. A ValueError says what is missing."""
+    with LOADING:
+        if importlib.import_module("numba").config.ENABLE_CUDASIM:
+            return importlib.import_module("graphrt.backends.cuda.simulator")
+        if not importlib.util.find_spec("numba_cuda"):
+            raise ValueError("numba-cuda is not installed; install graphrt with its cuda extra")
+        return importlib.import_module("graphrt.backends.cuda.driver")
+
+
+def count() -> int:
+    """How many GPUs there are, or a ValueError that says why none can be used."""
+    return _module().count()
+
+
+def open_device(index: int) -> None:
+    """Make GPU number `index` that of this process, or raise a ValueError that says why not."""
+    with LOADING:
+        if opened and opened[0].index == index:
+            return
+        if not 0 <= index < count():
+            raise ValueError(f"this machine has {count()} CUDA GPUs, numbered from 0")
+        if opened:
+            raise ValueError(f"a process uses one GPU, and this one uses gpu:{opened[0].index}")
+        opened.append(_module().Device(index))
+
+
+def current() -> Device:
+    return opened[0]

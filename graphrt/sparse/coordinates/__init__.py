@@ -1,0 +1,1 @@
+"""Moving coordinates from one shape to another through their row-major offsets."""
