@@ -68,7 +68,7 @@ def check(case, mode):
         with pytest.raises(case.expected.kind, match=case.expected.match):
             run(mode, case.function, *case.inputs)
     else:
-        assert_matches(run(mode, case.function, *case.inputs), case.expected)
+        assert_matches(run(mode, case.function, *case.inputs), case.expected, any_nan=on_gpu())
 
 
 def run(mode, function, *inputs):
@@ -98,20 +98,33 @@ def build(mode, function, tensors):
         return program, feed, function(*arguments)
 
 
-def assert_matches(actual, expected):
+def assert_matches(actual, expected, any_nan=False):
+    """With `any_nan`, the bits of a NaN do not count: a GPU's arithmetic gives its own."""
     if isinstance(expected, tuple):
         assert isinstance(actual, tuple) and len(actual) == len(expected)
         for pair in zip(actual, expected):
-            assert_matches(*pair)
+            assert_matches(*pair, any_nan)
     elif isinstance(expected, Close):
         tolerance = 8 * np.finfo(expected.array.dtype).resolution
         np.testing.assert_allclose(actual, expected.array, tolerance, tolerance, strict=True)
     elif isinstance(expected, np.ndarray | np.generic) and expected.dtype.kind not in "UT":
         np.testing.assert_array_equal(actual, expected, strict=True)
+        if any_nan and expected.dtype.kind in "fc":
+            actual, expected = (x[x == x] for x in (actual, np.asarray(expected)))
         assert actual.tobytes() == expected.tobytes(), "a sign of zero or a NaN's bits differ"
     else:
         assert actual.shape == np.shape(expected)
         np.testing.assert_equal(actual.tolist(), np.asarray(expected, object).tolist())
+
+
+def assert_near(actual, expected):
+    """Equal but for what the GPU may change: the rounding of floats, and the bits of a NaN."""
+    if expected.dtype.kind not in "fc":
+        return assert_matches(actual, expected)
+    tolerance = 4 * np.finfo(expected.dtype).resolution
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0).clip(max=1)
+    np.testing.assert_allclose(actual, expected, tolerance, tolerance * scale, strict=True)
+    return None
 
 
 def _placeholder(name, tensor, mode):

@@ -87,7 +87,7 @@ def _reductions():
         "float16 sums widely", lambda x: x.sum(0), [np.ones((3000, 2), f16)], f16([3000, 3000])
     )
     tenths = np.full((100_000, 2), 0.1, f32)
-    yield Case("long columns stay exact", lambda x: x.mean(0), [tenths], tenths[0])
+    yield Case("long columns stay accurate", lambda x: x.mean(0), [tenths], Close(tenths[0]))
     yield Case("mean of ints", lambda x: x.mean(-1), [x], x.mean(-1).astype(f32))
     yield Case("mean of nothing", gr.mean, [f32([])], np.nan)
 

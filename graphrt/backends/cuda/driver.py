@@ -102,8 +102,8 @@ class Device:
         self._call(driver.cuLaunchKernel, function, *geometry, (tuple(values), types), 0)
 
     def _load(self, kernel: Kernel, signature: Signature, values: list[Any]) -> None:
-        with LOADING:
-            name, cubin = compiler.cubin(kernel, signature, self._capability)
+        with LOADING:  # with no context, Numba would make one on the first GPU
+            name, cubin = self._within(compiler.cubin, kernel, signature, self._capability)
         module = self._call(driver.cuModuleLoadData, cubin)
         types = tuple(ctypes.c_double if type(x) is float else ctypes.c_int64 for x in values)
         self._loaded[kernel, signature] = (

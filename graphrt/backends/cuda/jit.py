@@ -1,7 +1,9 @@
 """Writing CUDA kernels in Python.
 
 A kernel takes device arrays, which it sees as bare pointers; ints, as int64; floats; and tuples of
-those. It checks no bounds and never raises. All blocks have `tiles.BLOCK` threads, and nothing uses
+those. Bools are uint8 in memory, as Numba cannot compile pointers to them.
+
+A kernel checks no bounds and never raises. All blocks have `tiles.BLOCK` threads, and nothing uses
 a warp's shuffles or votes, which the simulator lacks.
 """
 
@@ -87,7 +89,7 @@ def flattened(arguments: tuple[Any, ...], values: list[Any]) -> Signature:
     for argument in arguments:
         if type(argument) is DeviceArray:
             values.append(argument.address)
-            signature.append(argument.dtype.char)
+            signature.append(argument.dtype.char.replace("?", "B"))
         elif isinstance(argument, tuple):
             signature.append(flattened(argument, values))
         else:

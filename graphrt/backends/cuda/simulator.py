@@ -35,7 +35,8 @@ class _Pointer:
     __slots__ = ("_elements",)
 
     def __init__(self, array: DeviceArray) -> None:
-        self._elements = _at(array.address, array.size, array.dtype)
+        dtype = dtypes.uint8 if array.dtype == dtypes.bool_ else array.dtype
+        self._elements = _at(array.address, array.size, dtype)
 
     def __getitem__(self, at: int) -> Any:
         return self._elements[at if at >= 0 else len(self._elements)]
@@ -110,9 +111,9 @@ class Device:
         ctypes.memmove(target.ctypes.data, address, target.nbytes)
 
     def launch(self, kernel: Kernel, blocks: int, arguments: tuple[Any, ...]) -> None:
-        work = functools.partial(cuda.jit(kernel.function, device=True), *_passed(arguments))
         turns = [_Turns(-1 if block % 2 else 1) for block in range(blocks)]
         with self._running:
+            work = functools.partial(cuda.jit(kernel.function, device=True), *_passed(arguments))
             cuda.jit(lambda: turns[cuda.blockIdx.x].take(cuda.threadIdx.x, work))[blocks, BLOCK]()
         for error in (error for block in turns for error in block.errors):
             raise error
