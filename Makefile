@@ -1,13 +1,30 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-cuda test-gpu lint bench bench-gpu
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/search.py "parse a date"
 
 test: .venv-test/ready
 	.venv-test/bin/python -m pytest -q -n auto --maxprocesses 4
+
+# The CUDA back end without a GPU: in the simulator, with tiny tiles too; then compiled to PTX.
+SIMULATE = NUMBA_ENABLE_CUDASIM=1 .venv-cuda/bin/python -m pytest -q -n auto --maxprocesses 4 \
+	--device gpu --record-kernels=.venv-cuda/kernels
+test-cuda: .venv-cuda/ready
+	rm -rf .venv-cuda/kernels
+	$(SIMULATE) tests/test_cases.py tests/cuda tests/ops/test_random.py
+	GRAPHRT_CUDA_TILES=BLOCK=8,WARP=4,ITEMS=2,PIECE=2,FULL=64,BATCH=16,DIGIT_BITS=5 \
+		$(SIMULATE) tests/cuda/test_kernels.py
+	.venv-cuda/bin/python -m tests.cuda.kernels .venv-cuda/kernels
+
+# These two need a GPU, and install nothing: they use what $(PYTHON) has.
+test-gpu:
+	$(PYTHON) -m pytest -q -n auto --maxprocesses 16 --device gpu tests
+
+bench-gpu:
+	$(PYTHON) -m benchmarks --gpu
 
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .
@@ -18,7 +35,10 @@ lint: .venv-lint/ready
 bench: .venv-benchmark/ready
 	.venv-benchmark/bin/python -m benchmarks
 
+.venv-%/ready: EXTRAS = [$*]
+.venv-demo/ready: EXTRAS =
+.venv-cuda/ready: EXTRAS = [cuda,test]
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --editable ".$(if $(filter demo,$*),,[$*])"
+	$(@D)/bin/python -m pip install --quiet --editable ".$(EXTRAS)"
 	touch $@

@@ -1,9 +1,11 @@
 """Print graphrt beside the fastest peer, as Markdown."""
 
 import argparse
+import math
 import multiprocessing
 import re
 import statistics
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 
@@ -11,48 +13,72 @@ import numpy as np
 
 import graphrt
 from benchmarks import startup, worker
-from benchmarks.workloads import COMPILED, LARGE, SINGLE, SMALL, TARGETS, TINY, TINY_OPS, Workload
+from benchmarks.workloads import (
+    COMPILED,
+    GPU_TARGETS,
+    LARGE,
+    ON_GPU,
+    SINGLE,
+    SMALL,
+    TARGETS,
+    TINY,
+    TINY_OPS,
+    Workload,
+)
 
 PEERS = {"numpy_scipy": "NumPy/SciPy", "pytorch": "PyTorch", "onnx_runtime": "ONNX Runtime"}
 COMPILERS = PEERS | {"torch_compile": "torch.compile", "jax_jit": "jax.jit"}
 PADDLE = {"paddlepaddle": "Paddle"}
+GPU_PEERS = {"pytorch": "PyTorch", "cupy_cuda": "CuPy"}
+failures: list[str] = []
 
 
-def times_of(contender: str, workloads: Sequence[Workload], threads: int, expected: dict) -> dict:
+def times_of(
+    contender: str, workloads: Sequence[Workload], args: argparse.Namespace, expected: dict
+) -> dict:
     """Seconds by title. Results are checked against `expected`, which the first contender fills."""
     times = {}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         for title in (workload.title for workload in workloads):
-            if measured := process.submit(worker.measure, contender, title, threads).result():
-                times[title], result = measured
-                for found, wanted in zip(result, expected.setdefault(title, result), strict=True):
-                    check_equal(found, wanted, f"{contender} on {title}")
+            try:
+                job = process.submit(worker.measure, contender, title, args.threads, args.gpu)
+                if measured := job.result():
+                    seconds, result = measured
+                    for pair in zip(result, expected.setdefault(title, result), strict=True):
+                        check_equal(*pair)
+                    times[title] = seconds
+            except Exception as error:
+                failures.append(f"{contender} on {title}: {error!r}")
     return times
 
 
-def check_equal(found: np.ndarray, wanted: np.ndarray, what: str) -> None:
+def check_equal(found: np.ndarray, wanted: np.ndarray) -> None:
     if found.shape != wanted.shape or not np.array_equal(found, wanted):
         slack = 1e-4 * np.abs(wanted).max() if wanted.dtype.kind == "f" else 0  # sums round
-        np.testing.assert_allclose(found, wanted, rtol=0, atol=slack, err_msg=what)
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=slack)
 
 
-def report(workloads: Sequence[Workload], peers: dict[str, str], threads: int, unit: str) -> None:
+def report(
+    workloads: Sequence[Workload], peers: dict[str, str], unit: str, args: argparse.Namespace
+) -> None:
+    targets = GPU_TARGETS if args.gpu else TARGETS
     scale, ratios = {"ms": 1e3, "µs": 1e6}[unit], []
     print(f"| Work | Eager, {unit} | Executor, {unit} | Best peer, {unit} | Speed-up | Target |")
     print("|---|--:|--:|---|--:|--:|")
     for group in dict.fromkeys(workload.group for workload in workloads):
         members, expected = [each for each in workloads if each.group == group], {}
-        times = {c: times_of(c, members, threads, expected) for c in ("eager", "executor", *peers)}
+        times = {c: times_of(c, members, args, expected) for c in ("eager", "executor", *peers)}
         for title in (workload.title for workload in members):
             best, peer = min(
-                (times[p][title], name) for p, name in peers.items() if title in times[p]
+                ((times[p][title], name) for p, name in peers.items() if title in times[p]),
+                default=(math.nan, ""),
             )
-            eager, executor = times["eager"][title], times["executor"][title]
+            eager, executor = (times[c].get(title, math.nan) for c in ("eager", "executor"))
             ratios.append(best / (executor if group == "30 ops" else eager))
             print(
                 f"| {title.removeprefix('small: ')} | {eager * scale:.2f} | {executor * scale:.2f} "
                 f"| {peer} {best * scale:.2f} | {ratios[-1]:.1f} "
-                f"| {TARGETS[group]}{' (missed)' * (ratios[-1] < TARGETS[group])} |",
+                f"| {targets[group]}{' (missed)' * (ratios[-1] < targets[group])} |",
                 flush=True,
             )
     mean = f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(ratios):.1f}\n"
@@ -63,20 +89,23 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the rows")
     parser.add_argument("--threads", type=int, default=graphrt.get_num_threads())
+    parser.add_argument("--gpu", action="store_true", help="time the GPU, beside PyTorch and CuPy")
     args = parser.parse_args()
-    print(f"Medians, on {args.threads} threads.\n")
-    for workloads, peers, unit in [
+    print(f"Medians, on {'the GPU' if args.gpu else f'{args.threads} threads'}.\n")
+    on_cpu = [
         (LARGE, PEERS, "ms"),
         (COMPILED, COMPILERS, "ms"),
         (SINGLE, {"numpy_scipy": "NumPy"}, "ms"),
         (TINY, COMPILERS, "µs"),
         (TINY_OPS, {"pytorch": "PyTorch"}, "µs"),
         (SMALL, PADDLE, "µs"),
-    ]:
+    ]
+    for workloads, peers, unit in [(ON_GPU, GPU_PEERS, "µs")] if args.gpu else on_cpu:
         if chosen := [each for each in workloads if re.search(args.pattern, each.title)]:
-            report(chosen, peers, args.threads, unit)
-    if re.search(args.pattern, "start-up"):
+            report(chosen, peers, unit, args)
+    if re.search(args.pattern, "start-up") and not args.gpu:
         startup.report()
+    sys.exit("\n".join(failures) or None)
 
 
 if __name__ == "__main__":

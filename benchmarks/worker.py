@@ -16,24 +16,30 @@ MIN_SAMPLES, MIN_SECONDS = 5, 0.3
 MIN_SAMPLE_SECONDS = 1e-3  # a quicker call is repeated within each sample
 
 
-def measure(contender: str, title: str, threads: int) -> tuple[float, list[np.ndarray]] | None:
+def measure(
+    contender: str, title: str, threads: int, on_gpu: bool
+) -> tuple[float, list[np.ndarray]] | None:
     """The median seconds and the result in comparable form; None if the op is lacking."""
     module = importlib.import_module(f"benchmarks.contenders.{contender}")
     workload = BY_TITLE[title]
     if workload.op not in module.OPS:
         return None
     module.use_threads(threads)
+    wait = module.use_gpu() if on_gpu else lambda: None
     inputs = workload.make(np.random.default_rng(0))
     call = module.OPS[workload.op](**inputs)
     result = comparable(workload.op, inputs, module.export(call()))
-    return median_seconds(call), result
+    return median_seconds(call, wait), result
 
 
-def median_seconds(call: Callable[[], Any]) -> float:
-    repeats = max(1, int(MIN_SAMPLE_SECONDS / timeit.timeit(call, number=1)))
+def median_seconds(call: Callable[[], Any], wait: Callable[[], None]) -> float:
+    def seconds(repeats: int) -> float:
+        return (timeit.timeit(call, number=repeats) + timeit.timeit(wait, number=1)) / repeats
+
+    repeats = max(1, int(MIN_SAMPLE_SECONDS / seconds(1)))
     samples, deadline = [], time.perf_counter() + MIN_SECONDS
     while len(samples) < MIN_SAMPLES or time.perf_counter() < deadline:
-        samples.append(timeit.timeit(call, number=repeats) / repeats)
+        samples.append(seconds(repeats))
     return statistics.median(samples)
 
 

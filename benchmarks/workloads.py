@@ -30,7 +30,8 @@ TARGETS = {
     "sort long": 1.4,
     "sort rows": 1.7,
     "sort axis 0": 3,
-    "argsort": 3,
+    "argsort long": 3,
+    "argsort rows": 3,
     "topk small k": 2.5,
     "topk large k or ordered": 1.5,
     "gather rows": 1.5,
@@ -50,6 +51,20 @@ TARGETS = {
     "one op": 1,
     "tiny op": 0.8,
     "small": 1,
+}
+GPU_TARGETS = {
+    "messages": 2,
+    "topk small k": 1.5,
+    "topk large k or ordered": 1.5,
+    "sort rows": 1.2,
+    "argsort rows": 1.2,
+    "gather rows": 1,
+    "gather last axis": 1,
+    "coalesce": 1,
+    "CSR x dense": 1,
+    "sort long": 0.7,
+    "argsort long": 0.7,
+    "30 ops": 2,
 }
 
 
@@ -175,10 +190,10 @@ LARGE = [
     _ordering("sort rows", "sort", (50_001, 77), "float64"),
     _ordering("sort rows", "sort", (500, 9001), "int32"),
     _ordering("sort axis 0", "sort", (4096, 1024), "float32", axis=0),
-    _ordering("argsort", "argsort", (4 * M,), "float32"),
-    _ordering("argsort", "argsort", (4096, 1024), "float32"),
-    _ordering("argsort", "argsort", (3001, 1100), "float64"),
-    _ordering("argsort", "argsort", (2_000_003,), "ties"),
+    _ordering("argsort long", "argsort", (4 * M,), "float32"),
+    _ordering("argsort long", "argsort", (2_000_003,), "ties"),
+    _ordering("argsort rows", "argsort", (4096, 1024), "float32"),
+    _ordering("argsort rows", "argsort", (3001, 1100), "float64"),
     _ordering("topk small k", "topk", (512, 32768), "float32", k=10),
     _ordering("topk small k", "topk", (4 * M,), "float32", k=100),
     _ordering("topk small k", "topk", (16_001, 1000), "float32", k=5),
@@ -245,3 +260,4 @@ for workload in SMALL:
     workload.name = ", ".join(dict.fromkeys([workload.op, workload.name]))
 
 BY_TITLE = {each.title: each for each in LARGE + COMPILED + SINGLE + TINY + TINY_OPS + SMALL}
+ON_GPU = [each for each in LARGE + COMPILED + TINY if each.group in GPU_TARGETS]

@@ -189,8 +189,11 @@ class _Trace:
         return self._direct[device]
 
     def _place(self, tensors: list[Tensor]) -> Place:
-        outside = (tensor for ref, _ in self._outside if (tensor := ref()) is not None)
-        return common_place(self._title, (*tensors, *outside))
+        """That of the arguments; or if they are plain data, that of a tensor from outside."""
+        outside = (x for ref, _ in self._outside if (x := ref()) is not None)
+        if all(x._follows for x in tensors):
+            tensors = [x for x in outside if not x._follows][:1]
+        return common_place(self._title, tensors)
 
     def is_current(self) -> bool:
         for ref, array in self._outside:

@@ -279,7 +279,7 @@ def read_only(array: Any) -> Any:
         view.writeable = False
         return view
     view = array.view()
-    view.flags.writeable = False  # type: ignore[attr-defined]
+    view.flags.writeable = False
     return view
 
 

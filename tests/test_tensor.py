@@ -1,11 +1,13 @@
 import copy
 import pickle
+import re
 
 import numpy as np
 import pytest
 
 import graphrt as gr
 from graphrt.core.dtypes import NUMERIC
+from tests.harness import finish, python
 
 
 @pytest.mark.parametrize(
@@ -131,12 +133,17 @@ def test_numpys_functions_take_tensors():
     assert (np.sum(x), np.mean(a=x), np.concatenate([x, x]).shape) == (4, 2, (2, 2))
 
 
-def test_a_gpu_is_refused_clearly():
-    assert not gr.is_compiled_with_cuda() and gr.zeros([1]).place == gr.CPUPlace()
-    for use in (
-        gr.zeros([1]).cuda,
-        lambda: gr.set_device("gpu:0"),
-        lambda: gr.static.Executor(gr.CUDAPlace(0)),
-    ):
-        with pytest.raises(ValueError, match="CPU only"):
-            use()
+@pytest.mark.parametrize(
+    "use",
+    ["gr.zeros([1]).cuda()", "gr.set_device('gpu:0')", "gr.static.Executor(gr.CUDAPlace(0))"],
+)
+def test_without_a_gpu_the_error_says_what_is_missing(use):
+    code = f"""
+        import graphrt as gr
+        try:
+            {use}
+        except ValueError as error:
+            print(gr.is_compiled_with_cuda(), gr.ones([1]).sum().place, error)
+    """
+    printed = finish(python(code, NUMBA_ENABLE_CUDASIM="0", CUDA_VISIBLE_DEVICES=""))
+    assert re.match(r"False Place\(cpu\) .*gpu:0.*(its cuda extra|NVIDIA driver)", printed)

@@ -12,6 +12,11 @@ from benchmarks import formulas
 use_threads = gr.set_num_threads
 
 
+def use_gpu() -> Callable[[], None]:
+    gr.set_device("gpu")
+    return gr.device.synchronize
+
+
 def call(function: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
     return partial(function, *map(gr.to_tensor, inputs))
 

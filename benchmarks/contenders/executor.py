@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 import graphrt as gr
-from benchmarks.contenders.eager import export, ops, use_threads
+from benchmarks.contenders.eager import export, ops, use_gpu, use_threads
 
-__all__ = ["OPS", "export", "use_threads"]
+__all__ = ["OPS", "export", "use_gpu", "use_threads"]
 
 
 def call(function: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
@@ -15,7 +15,7 @@ def call(function: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
     feed = {f"x{number}": gr.to_tensor(x) for number, x in enumerate(inputs)}
     with gr.static.program_guard(program):
         result = function(*(_placeholder(name, x) for name, x in feed.items()))
-    return partial(gr.static.Executor().run, program, feed, [result])
+    return partial(gr.static.Executor().run, program, feed, [result], gr.get_device() == "cpu")
 
 
 def _placeholder(name: str, x: gr.Tensor) -> gr.Tensor:

@@ -14,11 +14,19 @@ from benchmarks import formulas
 
 warnings.filterwarnings("ignore", "Sparse")  # its notices on beta features and unchecked input
 use_threads = torch.set_num_threads
+_device = "cpu"  # `set_default_device` would slow every call
+
+
+def use_gpu() -> Callable[[], None]:
+    global _device
+    _device = "cuda"
+    return torch.cuda.synchronize
 
 
 def export(result: Any) -> Any:
     if isinstance(result, tuple):
         return tuple(map(export, result))
+    result = result.cpu()
     if result.is_sparse:
         coords = tuple(result.indices().numpy())
         return sparse.coo_array((result.values().numpy(), coords), result.shape)
@@ -29,6 +37,10 @@ def export(result: Any) -> Any:
 
 
 def _tensor(x: Any) -> torch.Tensor:
+    return _on_host(x).to(_device)
+
+
+def _on_host(x: Any) -> torch.Tensor:
     if not sparse.issparse(x):
         return torch.tensor(x)
     if x.format == "coo":

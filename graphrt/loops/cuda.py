@@ -1,8 +1,8 @@
 """Launching a group's loop on the GPU: the size of its teams, and the passes around it.
 
-A long dense reduction is cut into parts, which a second kernel folds. The entries of ragged ones are
-cut into pieces of one length, and those that lie within a span are reduced ahead of it. So no thread
-has much more to do than another, and no atomics are needed.
+A long dense reduction is cut into parts, which a second kernel folds. The entries of ragged ones
+are cut into pieces of one length, and those that lie within a span are reduced ahead of it. So no
+thread has much more to do than another, and no atomics are needed.
 """
 
 import dataclasses
@@ -40,7 +40,7 @@ Run = Callable[[Sequence[Any], DeviceArray], None]  # takes the buffers by numbe
 def _generated(source: str) -> Callable[..., None]:
     name = f"loop_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
     linecache.cache[f"<{name}>"] = len(source), None, source.splitlines(True), f"<{name}>"
-    names = primitives.NAMES | {"__name__": primitives.__name__}
+    names: dict[str, Any] = primitives.NAMES | {"__name__": primitives.__name__}
     exec(compile(source, f"<{name}>", "exec"), names)
     names["kernel"].__qualname__ = name
     return names["kernel"]
@@ -114,7 +114,7 @@ def _measure_pieces(piece: int, lengths: Pointer, offsets: Pointer, spans: int) 
 
 @dataclasses.dataclass
 class _Pieces:
-    """A ragged reduction of each whole piece of the entries, then of each piece of those, and so on."""
+    """A ragged reduction of each whole piece of entries, then of each piece of those, and so on."""
 
     reduction: Expr
     columns: Index
@@ -204,7 +204,9 @@ class Loop:
 
         def launch(*inputs: DeviceArray) -> DeviceArray:
             result = empty(out.sizes, out.dtype)
-            buffers: list[Any] = [inputs[x] if type(x) is int else self._packs[x] for x in sources]  # type: ignore[index]
+            buffers: list[Any] = [
+                inputs[x] if isinstance(x, int) else self._packs[x] for x in sources
+            ]
             check = Check(explain, *[inputs[at] for at in evidence]) if self._is_checked else None
             buffers.append(check and check.flag)
             if result.size:

@@ -35,8 +35,8 @@ class Group(Op):
     """An op that stands for `calls`, of which only the last one's output is needed outside.
 
     The calls' own inference checks every run, and their own kernels take over wherever the loop
-    cannot serve: on empty inputs, where an unknown size turns out to be 1 and broadcasts, and on the
-    CPU on a bad index. So a group gives the errors of its ops.
+    cannot serve: on empty inputs, where an unknown size turns out to be 1 and broadcasts, and on
+    the CPU on a bad index. So a group gives the errors of its ops.
     """
 
     def __init__(self, calls: Sequence[Call], constants: Mapping[Value, Array]) -> None:

@@ -58,7 +58,7 @@ _FORMATS_BY_KIND = {
 
 
 def outermost(variables: Index, element: Expr) -> list[Expr]:
-    """The reductions that are computed once for an element or a row, and not for another's terms."""
+    """The reductions that are computed once for an element or a row: not for another's terms."""
     found = reductions_in(element)
     return [x for x in found if x.variables <= set(variables)]
 

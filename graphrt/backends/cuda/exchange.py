@@ -1,7 +1,7 @@
 """Sharing GPU memory with other libraries, through DLPack and the CUDA array interface.
 
-NumPy reads and writes both formats for us, on an array whose address is the GPU's. Nothing may touch
-the elements of such a stand-in.
+NumPy reads and writes both formats, on an array whose address is the GPU's. Nothing may touch the
+elements of such a stand-in.
 """
 
 import ctypes

@@ -21,6 +21,7 @@ __all__ = ["cuda"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 Pointer: TypeAlias = Any
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]  # widens a loaded index
 Signature: TypeAlias = tuple[Any, ...]  # of a pointer's `dtype.char`, "int", "float", or another
 
 

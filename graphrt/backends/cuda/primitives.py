@@ -29,10 +29,9 @@ for _name in "expm1", "log1p", "log2", "atan2", "floor", "ceil", "trunc", "fmod"
     NAMES[_name] = getattr(np if SIMULATED else math, _name)
 NAMES["round_float32"] = np.rint if SIMULATED else cuda.libdevice.rintf
 NAMES["round_float64"] = np.rint if SIMULATED else cuda.libdevice.rint
-exp, expm1, log, sin, cos, atan2, floor, fmod, rint, complex_exp, complex_log = (
-    NAMES[name]
-    for name in "exp expm1 log sin cos atan2 floor fmod round_float64 complex_exp complex_log".split()  # noqa: SIM905
-)
+exp, expm1, log, sin, cos = (NAMES[name] for name in ("exp", "expm1", "log", "sin", "cos"))
+atan2, floor, fmod, rint = (NAMES[name] for name in ("atan2", "floor", "fmod", "round_float64"))
+complex_exp, complex_log = NAMES["complex_exp"], NAMES["complex_log"]
 
 
 def _primitive(function: Callable[..., Any]) -> Any:
@@ -61,7 +60,7 @@ def remainder(x: Any, y: Any) -> Any:
 
 @_primitive
 def floor_divide(x: Any, y: Any) -> Any:
-    """Consistent with `remainder`: `floor(x / y)` would be one too high where the quotient rounds."""
+    """It agrees with `remainder`. `floor(x / y)` is one too high where the quotient rounds up."""
     if y == 0:
         return x / y
     rest = fmod(x, y)
@@ -156,7 +155,7 @@ def complex_pow(x: Any, y: Any) -> Any:
 
 @_primitive
 def whole_pieces(start: int, stop: int) -> tuple[int, int]:
-    """The first and one past the last of the pieces within a span; an empty range after it if none."""
+    """The range of the pieces that lie within a span, which may be empty."""
     first, last = (start + PIECE - 1) // PIECE, stop // PIECE
     return first, max(first, last)
 

@@ -24,7 +24,7 @@ def _flag_outside(i: int, x: Pointer, low: int, high: int, zero: int, flag: Poin
 
 
 def copy_within(target: DeviceArray, x: DeviceArray, size: int, check: Check) -> None:
-    """Copy indices that kernels will trust. One outside [0, size) fails the check, and becomes 0."""
+    """Copy indices that kernels trust. One outside [0, size) fails the check, and becomes 0."""
     _copy_or_flag(x.size, target, x, size - 1, check.flag)
     if x.size and not size:  # even 0 is outside
         check.settle()

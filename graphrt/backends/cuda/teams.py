@@ -32,7 +32,7 @@ def minimum(a: Any, b: Any) -> Any:
 
 @helper
 def team_total(combine: Any, value: Any, room: Pointer, slot: int, depth: int, gap: int) -> Any:
-    """`value` combined over a team of `depth` threads that are `gap` apart; this one is its `slot`."""
+    """`value` combined over a team of `depth` threads, `gap` apart, in which this has `slot`."""
     t = cuda.threadIdx.x
     room[t] = value
     if depth == 1:

@@ -12,7 +12,7 @@ import numpy as np
 from graphrt.backends.cuda import strided
 from graphrt.backends.cuda.array import DeviceArray, empty
 from graphrt.backends.cuda.faults import Check, guarded
-from graphrt.backends.cuda.jit import Each, Pointer
+from graphrt.backends.cuda.jit import Each, Pointer, int64
 from graphrt.backends.cuda.scan import nonzero
 from graphrt.backends.cuda.strided import View, merged, position_of, words
 from graphrt.core import dtypes
@@ -89,7 +89,7 @@ def _add_offsets(
     i: int, offsets: Pointer, resumes: int, positions: Pointer, sizes: Any, steps: Any,
     size: int, step: int, flag: Pointer,
 ) -> None:  # fmt: skip
-    at = np.int64(positions[position_of(i, sizes, steps)])
+    at = int64(positions[position_of(i, sizes, steps)])
     at += size if at < 0 else 0
     if not 0 <= at < size:
         flag[0], at = 1, 0

@@ -1,6 +1,6 @@
 """The CUDA kernels of the random ops.
 
-Each call takes a key from the host's generator, and element i is SplitMix64's output number i for it.
+Each call takes a seed from the host's generator. Element i comes from SplitMix64's i-th output.
 """
 
 import math

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrt.backends.cuda.array import DeviceArray, constant, empty
 from graphrt.backends.cuda.faults import Check, guarded
-from graphrt.backends.cuda.jit import Each, Pointer, cuda, helper, split
+from graphrt.backends.cuda.jit import Each, Pointer, cuda, helper, int64, split
 from graphrt.core.arrays import MAX_RANK
 from graphrt.core.dtypes import Array, DType
 from graphrt.core.types import Sizes
@@ -56,7 +56,7 @@ def _scaled(digit: int, factor: int, carry: int, size: int) -> tuple[int, int]:
     """`divmod(digit * factor + carry, size)`, for a digit below `size`."""
     if not (digit | factor) >> 31 and not carry >> 62:
         return split(digit * factor + carry, size)
-    quotient, rest = np.int64(0), np.int64(0)
+    quotient, rest = 0, 0
     for bit in range(62, -1, -1):
         quotient, rest = _add_below(2 * quotient, rest, rest, size)
         if factor >> bit & 1:
@@ -75,9 +75,9 @@ def _move_entry(
     for dim in range(new_rank):
         digits[dim] = 0
     for source in range(old_rank):
-        carry = np.int64(indices[entry * old_step + source * old_gap])
+        carry = int64(indices[entry * old_step + source * old_gap])
         if carry < 0 or (strict and carry >= old[source]):
-            is_outside, carry = True, np.int64(0)
+            is_outside, carry = True, 0
         for dim in range(new_rank - 1, -1, -1):
             carry, digits[dim] = _scaled(digits[dim], old[source], carry, new[dim])
         is_outside |= carry != 0

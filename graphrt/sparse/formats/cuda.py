@@ -52,7 +52,7 @@ def _scatter(
 
 
 def _set_sums(dense: DeviceArray, offsets: DeviceArray, values: DeviceArray) -> None:
-    """Put at each offset the sum of its values. Each run has one writer, and the host never waits."""
+    """Put at each offset the sum of its values. Each has one writer, and the host never waits."""
     nnz, width = len(values), values.size // len(values)
     ascending, order = in_order(offsets.view((nnz,)), dense.size // width)
     starts = nonzero(run_bounds(ascending.view((1, nnz))), padded=True)

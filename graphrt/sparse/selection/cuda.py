@@ -18,10 +18,10 @@ def _topk(
 ) -> tuple[DeviceArray, ...]:
     rows, width = crows.size - 1, dtypes.largest_exact_integer(cols.dtype) + 1
     by_column = in_order(cols, width)[1]
-    entries = (
+    indices, values = (
         strided.take(each, by_column) for each in (expand(crows, cols, (rows, width)), values)
     )
-    indices, values = best_of_rows(*entries, rows, k)
+    indices, values = best_of_rows(indices, values, rows, k)
     return row_pointers(indices.row(0), rows, crows.dtype), indices.row(1), values
 
 

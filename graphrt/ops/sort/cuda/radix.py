@@ -1,8 +1,8 @@
 """A stable radix sort of long rows, from the lowest digit up.
 
-A pass counts the digits of each tile and scans the counts. It then ranks each tile in shared memory,
-so that elements with one digit are written side by side. Elements move as they are, and their keys
-are worked out afresh in each pass.
+A pass counts the digits of each tile and scans the counts. It then ranks each tile in shared
+memory, so that elements with one digit are written side by side. Elements move as they are, and
+their keys are worked out afresh in each pass.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ import numpy as np
 
 from graphrt.backends.cuda import scan
 from graphrt.backends.cuda.array import DeviceArray, empty
-from graphrt.backends.cuda.jit import Family, Kernel, Pointer, cuda, helper, split, sync_warp
+from graphrt.backends.cuda.jit import Family, Kernel, Pointer, cuda, helper, int64, split, sync_warp
 from graphrt.backends.cuda.teams import sum_before
 from graphrt.backends.cuda.tiles import BLOCK, DIGIT_BITS, DIGITS, ITEMS, TILE, WARP
 from graphrt.core import dtypes
@@ -146,7 +146,7 @@ def _scatter(
             sources[seen[i // (ITEMS * WARP) * DIGITS + digits[i]] + ranks[i]] = i
         cuda.syncthreads()
         for rank in range(t, length, BLOCK):
-            i = np.int64(sources[rank])
+            i = int64(sources[rank])
             to = targets[digits[i]] + rank
             out[to] = x[first + i]
             if mode != NO_POSITIONS:

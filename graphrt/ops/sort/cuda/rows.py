@@ -37,7 +37,7 @@ def sort_rows(
 
 
 def in_order(keys: DeviceArray, limit: int) -> tuple[DeviceArray, DeviceArray]:
-    """Sort a vector of integers from 0 to below `limit`. If it is in order, the passes do nothing."""
+    """Sort a vector of integers in [0, limit). If it is in order, the passes do nothing."""
     row, order = keys.view((1, keys.size)), order_below(limit)
     if keys.size <= TILE:
         ascending, positions = sort_rows(row, order, keys.size)

@@ -1,7 +1,7 @@
 """The first k of each row's order, without sorting the row.
 
-Both methods narrow a row down to candidates that stay in their order, so that a stable sort of those
-breaks ties rightly.
+Both methods narrow a row down to candidates that stay in their order, so that a stable sort of
+those breaks ties rightly.
 """
 
 import math
