@@ -15,7 +15,7 @@ SIMULATE = NUMBA_ENABLE_CUDASIM=1 .venv-cuda/bin/python -m pytest -q -n auto --m
 test-cuda: .venv-cuda/ready
 	rm -rf .venv-cuda/kernels
 	$(SIMULATE) tests/test_cases.py tests/cuda tests/ops/test_random.py
-	GRAPHRT_CUDA_TILES=BLOCK=8,WARP=4,ITEMS=2,PIECE=2,FULL=64,BATCH=16,DIGIT_BITS=5 \
+	GRAPHRT_CUDA_TILES=BLOCK=8,WARP=4,ITEMS=2,UNROLL=4,PIECE=2,FULL=64,BATCH=16,DIGIT_BITS=5 \
 		$(SIMULATE) tests/cuda/test_kernels.py
 	.venv-cuda/bin/python -m tests.cuda.kernels .venv-cuda/kernels
 

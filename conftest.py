@@ -38,6 +38,15 @@ def _verified(graph):
 passes.PASSES[:] = [step for each in passes.PASSES for step in (each, _verified)]
 
 
+@pytest.fixture
+def on_cpu():
+    """For a test of the CPU itself, or one that says where each tensor goes."""
+    before = gr.get_device()
+    gr.set_device("cpu")
+    yield
+    gr.set_device(before)
+
+
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
     doctest_namespace.update(gr=gr, np=np)

@@ -76,6 +76,8 @@ def _run(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any:
         follows &= tensor._follows
     if not device.opened:
         result = op.run(arrays, attrs)
+    elif not follows and inputs and ndarray not in map(type, arrays):
+        result = calls.run(op, arrays, attrs)
     elif common_place(op.name, inputs).device == "cpu":
         result = op.run(list(map(asarray, arrays)), attrs)
     else:

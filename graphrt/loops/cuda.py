@@ -18,7 +18,7 @@ from graphrt.backends.cuda.array import DeviceArray, constant, empty
 from graphrt.backends.cuda.faults import Check, guarded
 from graphrt.backends.cuda.jit import Each, Family, Pointer
 from graphrt.backends.cuda.ragged import row_of
-from graphrt.backends.cuda.tiles import BLOCK, FULL, ITEMS, PIECE, WARP, power_of_two
+from graphrt.backends.cuda.tiles import BLOCK, FULL, ITEMS, PIECE, UNROLL, WARP, power_of_two
 from graphrt.core import dtypes
 from graphrt.core.dtypes import DType
 from graphrt.core.graph import Value
@@ -87,7 +87,8 @@ class _Pass:
     def prepare(self, sizes: Sizes, terms: int | None = None) -> Run:
         items, depth, gap = self.teams(sizes, terms)
         kernel, numbers = _generated(self.renderer.source), self.renderer.buffers
-        blocks, rest = -(-items * depth // BLOCK), (sizes, items, depth, gap)
+        blocks = -(-items * depth // (BLOCK if self.renderer.shared else BLOCK * UNROLL))
+        rest = sizes, items, depth, gap
         return lambda buffers, out: kernel(blocks, *[buffers[n] for n in numbers], out, *rest)
 
 

@@ -102,6 +102,9 @@ class Renderer(Writer):
         self.rows = variables[: len(variables) - self.has_columns]
         self.shared = [x for x in reductions if x.variables <= set(self.rows)]
         self._write_loops(element)
+        if flag in self._used:  # noted once at the end, as a store would hold up the loads after it
+            self._scopes[0].lines.insert(0, "sound = True")
+            self._emit("if not sound:", f"    x{flag}[0] = 1")
         self.buffers = sorted(self._used)
         parameters = "".join(f"x{number}, " for number in self.buffers)
         head = f"def kernel({parameters}out, sizes, items, depth, gap):"
@@ -123,9 +126,7 @@ class Renderer(Writer):
                 rest = "rest"
         stored = "np.float16({})" if element.dtype == dtypes.float16 else "{}"
         if not self.shared:
-            self._emit(f"out[item] = {stored.format(self._name(element))}")
-            first = "cuda.blockIdx.x * BLOCK + cuda.threadIdx.x"
-            self._close(f"for item in range({first}, items, cuda.gridDim.x * BLOCK):")
+            self._write_unrolled(element, stored)
             return
         if self.has_columns:
             column = self._variables[-1]
@@ -137,9 +138,25 @@ class Renderer(Writer):
             result = stored.format(self._name(element))
             self._emit("if slot == 0 and base + own < items:", f"    out[item] = {result}")
         # A spare team repeats the last item, as all threads must reach each barrier.
-        self._close(
-            "for base in range(cuda.blockIdx.x * teams, items, cuda.gridDim.x * teams):",
-            "item = min(base + own, items - 1)",
+        self._emit("base += cuda.gridDim.x * teams")
+        self._scopes[0].lines.append("base = cuda.blockIdx.x * teams")
+        self._close("while base < items:", "item = min(base + own, items - 1)")
+
+    def _write_unrolled(self, element: Expr, stored: str) -> None:
+        """A thread stores its items only after computing them all, so that their loads overlap."""
+        assert element.dtype is not None
+        self._emit(f"results[step] = {self._name(element)}")
+        body = ["item = min(base + step * BLOCK, items - 1)", *self._scopes.pop().lines]
+        store = f"out[base + step * BLOCK] = {stored.format('results[step]')}"
+        self._emit(
+            f"results = cuda.local.array(UNROLL, {_constructor(element.dtype)})",
+            "base = cuda.blockIdx.x * (BLOCK * UNROLL) + cuda.threadIdx.x",
+            "while base < items:",
+            *indented(["for step in range(UNROLL):", *indented(body)]),
+            "    for step in range(UNROLL):",
+            "        if base + step * BLOCK < items:",
+            f"            {store}",
+            "    base += cuda.gridDim.x * (BLOCK * UNROLL)",
         )
 
     def _buffer(self, number: int) -> str:
@@ -155,8 +172,9 @@ class Renderer(Writer):
             self._emit(f"{name} = np.int64({operands[0]})")
             if x.detail:
                 self._emit(f"{name} += {operands[1]} if {name} < 0 else 0")
-                self._emit(f"if not 0 <= {name} < {operands[1]}:")
-                self._emit(f"    {self._buffer(self._flag)}[0], {name} = 1, 0")
+                self._emit(f"inside = np.uint64({name}) < np.uint64({operands[1]})")
+                self._emit(f"sound, {name} = sound & inside, {name} if inside else 0")
+                self._buffer(self._flag)
         elif x.dtype is None:
             self._emit(f"{name} = {INDEX_FORMATS[x.kind].format(*operands)}")
         else:

@@ -20,6 +20,7 @@ def test_a_freed_buffer_is_used_again_and_is_aligned():
     "keep",
     [np.asarray, np.from_dlpack, lambda x: np.asarray(x)[5:], lambda x: memoryview(np.asarray(x))],
 )
+@pytest.mark.usefixtures("on_cpu")
 def test_a_buffer_is_not_handed_out_while_anything_refers_to_it(keep):
     kept = keep(gr.ones([SIZE]))
     others = [gr.zeros([SIZE]) for _ in range(2 * memory.MAX_IDLE_BLOCKS)]

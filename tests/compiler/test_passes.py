@@ -98,9 +98,10 @@ def test_an_error_in_a_fused_op_names_its_own_line():
 
     line = rows.__code__.co_firstlineno + 1
     with pytest.raises(IndexError, match=rf"index\[1\] is 5, .*test_passes.py:{line}\)$"):
-        gr.jit.to_static(rows)(gr.ones([2, 3]), gr.to_tensor([0, 5]))
+        gr.jit.to_static(rows)(gr.ones([2, 3]), gr.to_tensor([0, 5])).numpy()
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_nothing_the_size_of_edges_by_features_is_held():
     edges = np.arange(100_000)
     assert (
@@ -109,6 +110,7 @@ def test_nothing_the_size_of_edges_by_features_is_held():
     )
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_a_product_into_topk_is_never_held():
     queries, corpus = np.ones((200, 8), "f"), np.random.default_rng(0).random((100_000, 8), "f")
     assert peak_bytes(lambda q, c: gr.topk(q @ c.T, 5), queries, corpus) < 16 << 20

@@ -122,7 +122,7 @@ def test_memory_is_used_again_and_can_be_given_back():
     assert len(addresses) == 1
     gr.device.empty_cache()
     assert not any(memory._idle.values())
-    with pytest.raises(MemoryError, match="cannot allocate .* on the GPU"):
+    with pytest.raises(MemoryError, match=r"cannot allocate .* on the GPU"):
         gr.tile(x, [2**50])
     assert (x + 1).sum().item() == 50
 

@@ -6,7 +6,7 @@ import graphrt as gr
 
 @pytest.mark.parametrize("size", [4, 50_000])
 @pytest.mark.parametrize(
-    "keep", [gr.clone, np.asarray, np.from_dlpack, lambda x: x[None], lambda x: x.reshape([2, -1])]
+    "keep", [gr.clone, np.asarray, gr.from_dlpack, lambda x: x[None], lambda x: x.reshape([2, -1])]
 )
 def test_a_write_changes_nothing_else(size, keep):
     x = gr.zeros([size])

@@ -18,6 +18,7 @@ def test_large_reductions_are_accurate_and_repeat_for_any_threads(axis):
 
 
 @pytest.mark.parametrize("width", [(), (3,), (70,), (2, 5)])
+@pytest.mark.usefixtures("on_cpu")
 def test_segment_sums_are_add_at_for_any_threads(width):
     rng = np.random.default_rng(0)
     ids, data = (rng.random(3000) ** 4 * 50).astype(int), rng.standard_normal((3000, *width))

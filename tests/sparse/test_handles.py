@@ -108,6 +108,7 @@ def test_sparse_tensors_pickle_and_print():
     assert "coo int64[2]" in repr(x) and "values=Tensor([5]" in repr(x)
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_a_product_takes_memory_by_its_entries_and_not_its_width():
     x = gr.ones([2000, 200]).to_sparse_csr()
     y = csr(np.arange(201) * 50, np.tile(np.arange(50), 200), gr.ones([10_000]), [200, 2**30])

@@ -81,6 +81,7 @@ def test_users_text_is_never_code(run):
         assert run({name: [1, 2]}, gr.zeros(x.shape))[0].tolist() == [0, 0]
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_a_long_chain_runs_and_frees_as_it_goes(run):
     x = data("x", [None], "float64")
     for _ in range(3000):

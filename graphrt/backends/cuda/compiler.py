@@ -19,7 +19,7 @@ def _type(item: Any) -> Any:
         return cuda.types.Tuple([_type(each) for each in item])
     if item in ("int", "float"):
         return getattr(cuda.types, f"{item}64")
-    return cuda.types.CPointer(getattr(cuda.types, np.dtype(item).name))
+    return cuda.types.CPointer(getattr(cuda.types, np.dtype(item.replace("?", "B")).name))
 
 
 def ptx(kernel: Kernel, signature: Signature, capability: tuple[int, ...]) -> str:

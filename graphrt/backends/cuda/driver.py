@@ -28,12 +28,17 @@ _CUBLAS_TYPES = {
 }
 
 
+def _error(function: Callable[..., Any], status: Any) -> Exception:
+    is_full = status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+    return (MemoryError if is_full else RuntimeError)(f"{function.__name__}: {status.name}")
+
+
 def _checked(function: Callable[..., Any], *arguments: Any) -> Any:
-    status, *results = function(*arguments)
-    if status:
-        is_full = status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
-        raise (MemoryError if is_full else RuntimeError)(f"{function.__name__}: {status.name}")
-    return results[0] if results else None
+    """The result of a driver call, which returns a status before it."""
+    returned = function(*arguments)
+    if returned[0]:
+        raise _error(function, returned[0])
+    return returned[-1]
 
 
 @functools.cache
@@ -65,7 +70,8 @@ class Device:
 
     def _within(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function` in this GPU's context, and leave the thread's own as it was."""
-        _checked(driver.cuCtxPushCurrent, self._context)
+        if status := driver.cuCtxPushCurrent(self._context)[0]:
+            raise _error(driver.cuCtxPushCurrent, status)
         try:
             return function(*arguments)
         finally:
@@ -95,13 +101,11 @@ class Device:
     def launch(self, kernel: Kernel, blocks: int, arguments: tuple[Any, ...]) -> None:
         values: list[Any] = []
         key = kernel, flattened(arguments, values)
-        if key not in self._loaded:
-            self._load(*key, values)
-        function, types = self._loaded[key]
+        function, types = self._loaded.get(key) or self._load(*key, values)
         geometry = blocks, 1, 1, tiles.BLOCK, 1, 1, 0, self._stream
         self._call(driver.cuLaunchKernel, function, *geometry, (tuple(values), types), 0)
 
-    def _load(self, kernel: Kernel, signature: Signature, values: list[Any]) -> None:
+    def _load(self, kernel: Kernel, signature: Signature, values: list[Any]) -> tuple[Any, Any]:
         with LOADING:  # with no context, Numba would make one on the first GPU
             name, cubin = self._within(compiler.cubin, kernel, signature, self._capability)
         module = self._call(driver.cuModuleLoadData, cubin)
@@ -110,6 +114,7 @@ class Device:
             self._call(driver.cuModuleGetFunction, module, name),
             types,
         )
+        return self._loaded[kernel, signature]
 
     def multiply(
         self, dtype: DType, sizes: tuple[int, int, int, int], a: Matrices, b: Matrices, c: Matrices

@@ -66,8 +66,10 @@ class Family:
 @Family
 def _for_each(body: Callable[..., None]) -> Callable[..., None]:
     def for_each(count: int, arguments: tuple[Any, ...]) -> None:
-        for i in range(cuda.blockIdx.x * BLOCK + cuda.threadIdx.x, count, cuda.gridDim.x * BLOCK):
+        i = cuda.blockIdx.x * BLOCK + cuda.threadIdx.x
+        while i < count:  # a `range` would divide to count its steps
             body(i, *arguments)
+            i += cuda.gridDim.x * BLOCK
 
     return for_each
 
@@ -88,14 +90,17 @@ def flattened(arguments: tuple[Any, ...], values: list[Any]) -> Signature:
     """The types of a launch's arguments. Their numbers and addresses are added to `values`."""
     signature: list[Any] = []
     for argument in arguments:
-        if type(argument) is DeviceArray:
+        if (kind := type(argument)) is DeviceArray:
             values.append(argument.address)
-            signature.append(argument.dtype.char.replace("?", "B"))
+            signature.append(argument.dtype.char)
+        elif kind is int or kind is float:
+            values.append(argument)
+            signature.append("int" if kind is int else "float")
         elif isinstance(argument, tuple):
             signature.append(flattened(argument, values))
         else:
-            values.append(argument if type(argument) is float else int(argument))
-            signature.append("float" if type(argument) is float else "int")
+            values.append(int(argument))
+            signature.append("int")
     return tuple(signature)
 
 

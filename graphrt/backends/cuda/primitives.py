@@ -13,10 +13,16 @@ import numpy as np
 
 from graphrt.backends.cuda import teams
 from graphrt.backends.cuda.jit import cuda, helper, split
-from graphrt.backends.cuda.tiles import BLOCK, PIECE, SIMULATED
+from graphrt.backends.cuda.tiles import BLOCK, PIECE, SIMULATED, UNROLL
 
 NAMES: dict[str, Any] = {"np": np, "inf": math.inf, "nan": math.nan, "cuda": cuda, "split": split}
-NAMES |= {"BLOCK": BLOCK, "PIECE": PIECE, "team_total": teams.team_total, "erf": math.erf}
+NAMES |= {
+    "BLOCK": BLOCK,
+    "PIECE": PIECE,
+    "UNROLL": UNROLL,
+    "team_total": teams.team_total,
+    "erf": math.erf,
+}
 NAMES |= {name: getattr(teams, name) for name in ("add", "multiply", "maximum", "minimum")}
 
 _TRIGONOMETRY = [

@@ -3,6 +3,7 @@
 Each tile is summed, those sums are scanned in turn, and each tile is then scanned from its start.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -49,6 +50,7 @@ class Scan(NamedTuple):
         return self.rows, self.n, self.tiles, _zero(self.carrier)
 
 
+@functools.cache
 def _zero(carrier: DType) -> DeviceArray:
     return constant(-np.zeros(1, carrier))  # adding -0.0 changes nothing, even -0.0
 

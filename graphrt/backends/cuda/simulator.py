@@ -56,9 +56,9 @@ def _passed(argument: Any) -> Any:
 class _Turns:
     """Runs the threads of a block one at a time, each up to its next barrier.
 
-    Left to itself, the simulator spins while they run, takes milliseconds over each barrier, and may
-    give two threads different shared arrays. Turns also show a missing barrier every time, as odd
-    blocks take them in reverse.
+    Left to itself, the simulator spins while they run, takes milliseconds over each barrier, and
+    may give two threads different shared arrays. Turns also show a missing barrier every time, as
+    odd blocks take them in reverse.
     """
 
     def __init__(self, step: int) -> None:

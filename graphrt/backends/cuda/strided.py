@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -15,11 +16,12 @@ from graphrt.core import dtypes
 from graphrt.core.dtypes import DType
 from graphrt.core.types import Sizes
 
+_WORDS = {dtype.itemsize: dtype for dtype in (*dtypes.INTEGERS[1:], dtypes.complex128)}
+
 
 def words(array: DeviceArray) -> DeviceArray:
     """`array` in the one dtype of its item size that is used to move elements."""
-    size = array.dtype.itemsize
-    return array.view(array.shape, dtypes.complex128 if size == 16 else np.dtype(f"i{size}"))
+    return array.view(array.shape, _WORDS[array.dtype.itemsize])
 
 
 class View(NamedTuple):
@@ -33,7 +35,7 @@ class View(NamedTuple):
     @staticmethod
     def of(array: DeviceArray, shape: Sizes | None = None) -> View:
         shape = array.shape if shape is None else shape
-        return View(array, 0, shape, tuple(math.prod(shape[i + 1 :]) for i in range(len(shape))))
+        return View(array, 0, shape, _packed_steps(shape))
 
     def sliced(self, axis: int, span: slice) -> View:
         taken, shape, steps = range(self.shape[axis])[span], list(self.shape), list(self.steps)
@@ -56,6 +58,12 @@ class View(NamedTuple):
         return result
 
 
+@functools.lru_cache(maxsize=1024)
+def _packed_steps(shape: Sizes) -> Sizes:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@functools.lru_cache(maxsize=1024)
 def merged(shape: Sizes, *steps: Sizes) -> list[Sizes]:
     """The same walks in the fewest axes, from the last: that spares divisions, and compiling."""
     axes: list[list[int]] = []

@@ -23,6 +23,7 @@ def _size(name: str, on_gpu: int, simulated: int) -> int:
 BLOCK = _size("BLOCK", 256, 4)  # threads in a block
 WARP = _size("WARP", 32, 2)  # threads that load memory together, and can wait for each other alone
 ITEMS = _size("ITEMS", 8, 32)  # of a tile, for each thread: more take more shared memory
+UNROLL = _size("UNROLL", 4, 1)  # elements that a thread loads at once, where it only maps them
 FULL = _size("FULL", 1 << 18, 8)  # threads that fill a GPU; with fewer outputs, reductions are cut
 MAX_BLOCKS = _size("MAX_BLOCKS", 1 << 13, 2)  # in a launch; each then loops over its share
 PIECE = _size("PIECE", 128, 16)  # entries of a long ragged span that are reduced ahead, together

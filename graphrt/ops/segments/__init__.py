@@ -28,7 +28,7 @@ from graphrt.tensor import Tensor
 def segment_sum(
     data: TensorLike, segment_ids: TensorLike, num_segments: SizeLike | None = None
 ) -> Tensor:
-    """The sum of the rows of `data` that have each id, in their order. An empty segment gives 0.
+    """The sum of the rows of `data` that have each id. An empty segment gives 0.
 
     Args:
         segment_ids: one for each row, in any order; sorted ones are faster. One that is negative,

@@ -13,7 +13,7 @@ from graphrt.tensor import Tensor, method
 def coalesce(x: Tensor) -> Coo:
     """A COO tensor with its entries in row-major order and its duplicates added up.
 
-    Duplicates add in the order in which they were stored, and a sum of zero stays stored.
+    On the CPU, duplicates add in their stored order. A sum of zero stays stored.
 
     >>> x = gr.sparse.sparse_coo_tensor([[2, 0, 2]], [1, 5, 3]).coalesce()
     >>> x.indices().tolist(), x.values().tolist()

@@ -1,5 +1,7 @@
 """Sorting the rows of a matrix, whatever their length."""
 
+import functools
+
 import numpy as np
 
 from graphrt.backends.cuda import faults
@@ -13,6 +15,7 @@ from graphrt.ops.sort.cuda.radix import sort_long
 from graphrt.ops.sort.cuda.short import sort_short
 
 
+@functools.cache
 def always() -> DeviceArray:
     return constant(np.ones(1, np.int32))
 

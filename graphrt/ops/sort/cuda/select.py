@@ -14,7 +14,16 @@ from graphrt.backends.cuda.array import DeviceArray, empty
 from graphrt.backends.cuda.jit import Each, Kernel, Pointer, cuda, helper, split
 from graphrt.backends.cuda.scan import Scan
 from graphrt.backends.cuda.teams import minimum, team_total
-from graphrt.backends.cuda.tiles import BLOCK, DIGIT_BITS, DIGITS, ITEMS, TILE, WARP, power_of_two
+from graphrt.backends.cuda.tiles import (
+    BLOCK,
+    DIGIT_BITS,
+    DIGITS,
+    FULL,
+    ITEMS,
+    TILE,
+    WARP,
+    power_of_two,
+)
 from graphrt.core import dtypes
 from graphrt.core.dtypes import INT64_MAX
 from graphrt.ops.sort.cuda.keys import Order, bits_of, key_of, keys_dtype, order_below, order_of
@@ -29,7 +38,9 @@ TIE_BITS = 33  # one running sum counts the keys before the k-th above the ties 
 def select(x: DeviceArray, order: Order, k: int) -> tuple[DeviceArray, DeviceArray]:
     """As `sort_rows`."""
     rows, n = x.shape
-    if rows * k and n > max(TILE // ITEMS, MIN_GROUPED_RATIO * k):
+    # One launch that sorts a few short rows takes less time than the several that select.
+    most_sorted = TILE if x.size < 4 * FULL else BLOCK
+    if rows * k and n > max(most_sorted, MIN_GROUPED_RATIO * k):
         positions = _by_groups(bits_of(x), order, k)
         return strided.take(x, positions), positions
     if rows * k and n > max(TILE, MIN_SELECTED_RATIO * k):
