@@ -8,11 +8,12 @@ import statistics
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
 import graphrt
-from benchmarks import startup, worker
+from benchmarks import irregular, startup, worker
 from benchmarks.workloads import (
     COMPILED,
     GPU_TARGETS,
@@ -24,6 +25,7 @@ from benchmarks.workloads import (
     TINY,
     TINY_OPS,
     Workload,
+    titled,
 )
 
 PEERS = {"numpy_scipy": "NumPy/SciPy", "pytorch": "PyTorch", "onnx_runtime": "ONNX Runtime"}
@@ -45,16 +47,16 @@ def times_of(
                 if measured := job.result():
                     seconds, result = measured
                     for pair in zip(result, expected.setdefault(title, result), strict=True):
-                        check_equal(*pair)
+                        check_equal(*pair, 1e-2 if "int8" in title else 1e-4)
                     times[title] = seconds
             except Exception as error:
                 failures.append(f"{contender} on {title}: {error!r}")
     return times
 
 
-def check_equal(found: np.ndarray, wanted: np.ndarray) -> None:
+def check_equal(found: np.ndarray, wanted: np.ndarray, rounding: float) -> None:
     if found.shape != wanted.shape or not np.array_equal(found, wanted):
-        slack = 1e-4 * np.abs(wanted).max() if wanted.dtype.kind == "f" else 0  # sums round
+        slack = rounding * np.abs(wanted).max() if wanted.dtype.kind == "f" else 0
         np.testing.assert_allclose(found, wanted, rtol=0, atol=slack)
 
 
@@ -85,12 +87,58 @@ def report(
     print(mean if len(ratios) > 2 else "")
 
 
+def report_irregular(ops: list[str], args: argparse.Namespace) -> None:
+    """A row for each op, and a column for each graph."""
+    graphs, cells, ratios = ["uniform", "power-law", *args.graph], {op: [] for op in ops}, []
+    for graph in graphs:
+        workloads, expected = [titled(f"{op}: 1 x {graph}") for op in ops], {}
+        contenders = "eager", "executor", "numpy_scipy", "pytorch"
+        times = {c: times_of(c, workloads, args, expected) for c in contenders}
+        for each in workloads:
+            eager, executor, *peers = (times[c].get(each.title, math.inf) for c in contenders)
+            ratios.append(min(peers) / eager)
+            cells[each.op].append(
+                f"{eager * 1e3:.2f}, {executor * 1e3:.2f} | {ratios[-1]:.1f} "
+                f"{'NT'[peers[1] < peers[0]]}{' (missed)' * (ratios[-1] < irregular.TARGETS.get(each.op, 1))}"
+            )
+    names = (Path(graph).name.split(".")[0] for graph in graphs)
+    print(f"| Op | Target | {' | '.join(f'{name}, ms | Speed-up' for name in names)} |")
+    print(f"|---|--:|{'--:|---|' * len(graphs)}")
+    for op, row in cells.items():
+        print(f"| {op} | {irregular.TARGETS.get(op, 1)} | {' | '.join(row)} |")
+    print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(ratios):.1f}\n")
+
+
+def report_memory(ops: list[str], args: argparse.Namespace) -> None:
+    print(
+        "| Op | graphrt, MB | Leanest peer, MB | graphrt at 10 x, MB | Leanest peer at 10 x, MB |"
+    )
+    print("|---|--:|--:|--:|--:|")
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as process:
+        for op in ops:
+            row = []
+            for scale in 1, 10:
+                title = f"{op}: {scale} x uniform"
+                own, *peers = (
+                    process.submit(worker.peak_bytes, contender, title, args.threads).result()
+                    for contender in ("eager", "numpy_scipy", "pytorch")
+                )
+                row += own, min(peak for peak in peers if peak is not None)
+            print(f"| {op} | {' | '.join(f'{peak / 1e6:.0f}' for peak in row)} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the rows")
     parser.add_argument("--threads", type=int, default=graphrt.get_num_threads())
     parser.add_argument("--gpu", action="store_true", help="time the GPU, beside PyTorch and CuPy")
+    parser.add_argument("--graph", action="append", default=[], help="a Matrix Market file")
+    parser.add_argument("--memory", action="store_true", help="measure peak memory, and not time")
     args = parser.parse_args()
+    ops = [op for op in irregular.INPUTS if re.search(args.pattern, f"irregular: {op}")]
+    if args.memory:
+        return report_memory(ops, args)
     print(f"Medians, on {'the GPU' if args.gpu else f'{args.threads} threads'}.\n")
     on_cpu = [
         (LARGE, PEERS, "ms"),
@@ -103,6 +151,8 @@ def main() -> None:
     for workloads, peers, unit in [(ON_GPU, GPU_PEERS, "µs")] if args.gpu else on_cpu:
         if chosen := [each for each in workloads if re.search(args.pattern, each.title)]:
             report(chosen, peers, unit, args)
+    if ops and not args.gpu:
+        report_irregular(ops, args)
     if re.search(args.pattern, "start-up") and not args.gpu:
         startup.report()
     sys.exit("\n".join(failures) or None)

@@ -1,16 +1,20 @@
 """Timing one contender, in a process that no other contender's idle threads disturb."""
 
+import ctypes
 import importlib
 import statistics
 import time
 import timeit
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from benchmarks.workloads import BY_TITLE, Inputs
+from benchmarks import irregular
+from benchmarks.workloads import Inputs, titled
+from graphrt.backends.cpu import memory
 
 MIN_SAMPLES, MIN_SECONDS = 5, 0.3
 MIN_SAMPLE_SECONDS = 1e-3  # a quicker call is repeated within each sample
@@ -21,7 +25,7 @@ def measure(
 ) -> tuple[float, list[np.ndarray]] | None:
     """The median seconds and the result in comparable form; None if the op is lacking."""
     module = importlib.import_module(f"benchmarks.contenders.{contender}")
-    workload = BY_TITLE[title]
+    workload = titled(title)
     if workload.op not in module.OPS:
         return None
     module.use_threads(threads)
@@ -30,6 +34,27 @@ def measure(
     call = module.OPS[workload.op](**inputs)
     result = comparable(workload.op, inputs, module.export(call()))
     return median_seconds(call, wait), result
+
+
+def peak_bytes(contender: str, title: str, threads: int) -> int | None:
+    """How far a first call raises the resident memory above that of its inputs. Linux only."""
+    module = importlib.import_module(f"benchmarks.contenders.{contender}")
+    op = titled(title).op
+    if op not in module.OPS:
+        return None
+    module.use_threads(threads)
+    module.OPS[op](**irregular.inputs(op, "uniform", 0.02))()  # loads the kernels
+    call = module.OPS[op](**titled(title).make(np.random.default_rng(0)))
+    memory.release_idle()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = _peak()
+    call()
+    return _peak() - before
+
+
+def _peak() -> int:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
 def median_seconds(call: Callable[[], Any], wait: Callable[[], None]) -> float:
@@ -51,9 +76,15 @@ def comparable(op: str, inputs: Inputs, result: Any) -> list[np.ndarray]:
         return [np.sort(result.data if sparse.issparse(result) else result, None)]
     if op == "topk":
         return [result[0], *comparable("argsort", inputs, result[1])]
+    if isinstance(result, tuple):
+        return [array for part in result for array in comparable(op, inputs, part)]
+    if op == "sparse_sum":
+        return [np.ravel(result.toarray() if sparse.issparse(result) else result)]
     if not sparse.issparse(result):
         return [np.array(result)]
     result = result.tocoo(copy=True)
-    if op in ("matmul", "build_coo"):
+    if op in ("matmul", "build_coo") or op in irregular.INPUTS:
         result.sum_duplicates()
+    if op in ("sparse_add", "sparse_multiply"):
+        result.eliminate_zeros()
     return [*result.coords, result.data]

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from benchmarks import irregular
+
 Inputs = dict[str, Any]
 M = 1 << 20
 
@@ -260,4 +262,15 @@ for workload in SMALL:
     workload.name = ", ".join(dict.fromkeys([workload.op, workload.name]))
 
 BY_TITLE = {each.title: each for each in LARGE + COMPILED + SINGLE + TINY + TINY_OPS + SMALL}
+
+
+def titled(title: str) -> Workload:
+    """One of the above, or an irregular op as "<op>: <scale> x <data>"."""
+    if title in BY_TITLE:
+        return BY_TITLE[title]
+    op, name = title.split(": ", 1)
+    scale, data = name.split(" x ", 1)
+    return Workload(op, name, op, lambda _: irregular.inputs(op, data, int(scale)))
+
+
 ON_GPU = [each for each in LARGE + COMPILED + TINY if each.group in GPU_TARGETS]

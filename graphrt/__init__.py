@@ -3,6 +3,26 @@
 from graphrt import device, geometric, jit, linalg, nn, sparse, static
 from graphrt.backends.cpu.threads import get_num_threads, set_num_threads
 from graphrt.backends.places import CPUPlace, CUDAPlace
+from graphrt.composites.distinct import isin, unique, unique_consecutive
+from graphrt.composites.picking import (
+    gather_nd,
+    index_select,
+    masked_fill,
+    masked_select,
+    nonzero,
+    repeat_interleave,
+    take_along_axis,
+)
+from graphrt.composites.quantization import quantize
+from graphrt.composites.ranks import kthvalue, median
+from graphrt.composites.scattering import (
+    bincount,
+    index_add,
+    put_along_axis,
+    scatter,
+    scatter_nd_add,
+)
+from graphrt.composites.statistics import logsumexp, norm, std, var
 from graphrt.convert import from_dlpack, to_tensor
 from graphrt.core.dtypes import bool_ as bool
 from graphrt.core.dtypes import (
@@ -19,6 +39,8 @@ from graphrt.core.dtypes import (
     uint8,
 )
 from graphrt.device import get_device, is_compiled_with_cuda, set_device
+from graphrt.layouts.formats import sparse_to_dense
+from graphrt.layouts.shaping import sparse_reshape
 from graphrt.ops import operators  # noqa: F401  (it adds Python's operators to Tensor)
 from graphrt.ops.arithmetic import (
     abs,
@@ -128,11 +150,9 @@ from graphrt.ops.matmul import dot, matmul
 from graphrt.ops.random import normal, rand, randint, randn, randperm, seed, uniform
 from graphrt.ops.reduction import all, any, max, mean, min, prod, sum
 from graphrt.ops.scans import argmax, argmin, cumsum
+from graphrt.ops.searching import searchsorted
 from graphrt.ops.sort import argsort, sort, topk
-from graphrt.sparse.formats import sparse_to_dense
-from graphrt.sparse.shaping import sparse_reshape
-from graphrt.static.program import disable_static, enable_static, in_dynamic_mode
-from graphrt.statistics import logsumexp, norm, std, var
+from graphrt.programs.program import disable_static, enable_static, in_dynamic_mode
 from graphrt.tensor import Tensor
 
 __version__ = "0.1.0"
@@ -158,6 +178,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "bincount",
     "bitwise_and",
     "bitwise_left_shift",
     "bitwise_not",
@@ -201,6 +222,7 @@ __all__ = [
     "full",
     "full_like",
     "gather",
+    "gather_nd",
     "geometric",
     "get_device",
     "get_num_threads",
@@ -208,6 +230,8 @@ __all__ = [
     "greater_than",
     "imag",
     "in_dynamic_mode",
+    "index_add",
+    "index_select",
     "int8",
     "int16",
     "int32",
@@ -215,9 +239,11 @@ __all__ = [
     "is_compiled_with_cuda",
     "isclose",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "jit",
+    "kthvalue",
     "less_equal",
     "less_than",
     "linalg",
@@ -231,16 +257,20 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logsumexp",
+    "masked_fill",
+    "masked_select",
     "matmul",
     "max",
     "maximum",
     "mean",
+    "median",
     "min",
     "minimum",
     "mod",
     "multiply",
     "neg",
     "nn",
+    "nonzero",
     "norm",
     "normal",
     "not_equal",
@@ -249,6 +279,8 @@ __all__ = [
     "ones_like",
     "pow",
     "prod",
+    "put_along_axis",
+    "quantize",
     "rand",
     "randint",
     "randn",
@@ -256,9 +288,13 @@ __all__ = [
     "real",
     "reciprocal",
     "remainder",
+    "repeat_interleave",
     "reshape",
     "round",
     "rsqrt",
+    "scatter",
+    "scatter_nd_add",
+    "searchsorted",
     "seed",
     "set_device",
     "set_num_threads",
@@ -283,6 +319,7 @@ __all__ = [
     "subtract",
     "sum",
     "t",
+    "take_along_axis",
     "tan",
     "tanh",
     "tile",
@@ -292,6 +329,8 @@ __all__ = [
     "trunc",
     "uint8",
     "uniform",
+    "unique",
+    "unique_consecutive",
     "unsqueeze",
     "var",
     "where",

@@ -8,13 +8,15 @@ from graphrt.backends.cuda.array import DeviceArray
 from graphrt.backends.cuda.device import DLPACK_CUDA
 from graphrt.backends.places import CUDAPlace, PlaceLike, as_place, copied
 from graphrt.core import arrays, dtypes
+from graphrt.core.arrays import first_leaf
 from graphrt.core.dtypes import DTypeLike
 from graphrt.dispatch import mode_set
+from graphrt.layouts.handles import SparseTensor
+from graphrt.layouts.merging import with_dtype
+from graphrt.layouts.quantized import Quantized
+from graphrt.layouts.scipy_io import from_scipy, is_scipy
 from graphrt.ops.elementwise import cast
 from graphrt.ops.operands import as_tensor
-from graphrt.sparse.formats import with_dtype
-from graphrt.sparse.handles import SparseTensor
-from graphrt.sparse.scipy_io import from_scipy, is_scipy
 from graphrt.tensor import Tensor, exchange, wrap
 
 
@@ -25,8 +27,8 @@ def to_tensor(
 
     Args:
         dtype: by default an array's own; float32, int64 or complex64 for Python numbers.
-        place: by default, that of a tensor or of another library's GPU array; for other data, what
-            `set_device` chose.
+        place: by default, that of a tensor, of the first in a list, or of another library's
+            GPU array; for other data, what `set_device` chose.
 
     >>> gr.to_tensor([[1, 2], [3, 4]], "float32")
     Tensor([[1., 2.],
@@ -34,7 +36,8 @@ def to_tensor(
     """
     op, is_tensor = "to_tensor", isinstance(data, Tensor)
     is_foreign = not is_tensor and hasattr(data, "__cuda_array_interface__")
-    own = data.place if is_tensor else "gpu" if is_foreign else None
+    first = data if is_tensor else first_leaf(f"{op}: data", data)
+    own = first.place if isinstance(first, Tensor) else "gpu" if is_foreign else None
     place = as_place(op, own if place is None else place)
     wanted = None if dtype is None else dtypes.as_dtype(op, dtype)
     if is_foreign:
@@ -44,13 +47,17 @@ def to_tensor(
         tensor = from_scipy("to_tensor: data", data, wanted)
     elif isinstance(data, SparseTensor):
         tensor = with_dtype(data._with_values(to_tensor(data._values)), wanted)
+    elif isinstance(data, Quantized) and wanted is None:
+        tensor = data._with_values(to_tensor(data._values))
     elif isinstance(data, Tensor) and data.name is not None:  # symbolic: there is nothing to copy
         tensor = cast(data, data.dtype if wanted is None else wanted)
     elif isinstance(data, Tensor) and type(data._data) is DeviceArray:
         with mode_set(block=None):
             tensor = wrap(copied(cast(data, data.dtype if wanted is None else wanted)._read()))
     else:
-        tensor = as_tensor(op, "data", data._read() if isinstance(data, Tensor) else data, wanted)
+        tensor = as_tensor(
+            op, "data", data._stored(op) if isinstance(data, Tensor) else data, wanted
+        )
     tensor = tensor._to(place)
     tensor.stop_gradient = stop_gradient
     return tensor

@@ -15,7 +15,7 @@ from graphrt.backends.places import CPUPlace, Place, default, default_set, some_
 from graphrt.core.graph import Block, Call, Origin, Value, sources_of
 from graphrt.core.registry import Attrs, Op
 from graphrt.core.types import TensorType
-from graphrt.tensor import Tensor, following, wrap
+from graphrt.tensor import Compound, Tensor, following, wrap
 
 
 class Mode(threading.local):
@@ -72,6 +72,8 @@ def _run(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any:
     for tensor in inputs:
         if type(array := tensor._data) is Value:
             raise stray(op.name, array)
+        if type(array) is TensorType:  # a quantised tensor, which has rules of its own
+            return tensor._apply(op, inputs, attrs)
         arrays.append(array)
         follows &= tensor._follows
     if not device.opened:
@@ -93,7 +95,7 @@ def _result(array: Any, follows: bool) -> Tensor:
 
 def common_place(op: str, tensors: Iterable[Tensor]) -> Place:
     """Where an op on these runs: where those are that stay put, or else by default."""
-    dense = (x._values if x._data is None else x for x in tensors)
+    dense = (x._values if isinstance(x, Compound) else x for x in tensors)
     kinds = {type(x._data) for x in dense if not x._follows and x._data.dtype.kind != "T"}
     if DeviceArray not in kinds:
         return CPUPlace() if ndarray in kinds else default.place
@@ -112,7 +114,7 @@ def beside(op: str, *tensors: Tensor) -> AbstractContextManager[None]:
 
 def owns_memory(x: Tensor) -> bool:
     """Whether an op that ran now could overwrite `x` and change no other tensor or array."""
-    if mode.block is not None or type(x._data) is Value:
+    if mode.block is not None or type(x._data) not in (ndarray, DeviceArray):
         return False
     is_own = memory.is_own_memory if type(x._data) is ndarray else DeviceArray.is_own_memory
     return is_own(x._data) and _references(x) == _references(wrap(ndarray(0)))
@@ -135,6 +137,8 @@ def stray(op: str, value: Value) -> ValueError:
 
 def _record(block: Block, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any:
     operands = [tensor._data for tensor in inputs]
+    if TensorType in map(type, operands):
+        return inputs[list(map(type, operands)).index(TensorType)]._apply(op, inputs, attrs)
     for value in (*operands, *sources_of(attrs)):
         if isinstance(value, Value) and not block.sees(value):
             raise stray(op.name, value)

@@ -6,7 +6,7 @@ import types
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,13 +18,18 @@ from graphrt.core.dtypes import Array
 from graphrt.core.graph import Origin, Value
 from graphrt.core.shape import UnknownSize
 from graphrt.dispatch import common_place, mode, mode_set, stray, value_of
+from graphrt.layouts.handles import Coo, SparseTensor
+from graphrt.layouts.quantized import Quantized
 from graphrt.ops.operands import as_tensor
-from graphrt.sparse.handles import Coo, SparseTensor
-from graphrt.static import Executor, Program, data, program_guard
-from graphrt.static.structures import leaves, map_leaves
-from graphrt.tensor import Tensor, reads, wrap
+from graphrt.programs.executor import Executor
+from graphrt.programs.placeholders import data
+from graphrt.programs.program import Program, program_guard
+from graphrt.programs.structures import leaves, map_leaves
+from graphrt.tensor import Compound, Tensor, reads, wrap
 
 __all__ = ["to_static"]
+
+T = TypeVar("T")
 
 MAX_TRACES = 64  # for each function; the oldest goes first
 
@@ -99,7 +104,7 @@ def to_static(function: Callable[..., Any]) -> StaticFunction:
     return StaticFunction(function)
 
 
-def fused(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def fused(function: Callable[..., T]) -> Callable[..., T]:
     """Make a built-in function of other ops fuse when it is called eagerly too."""
     return StaticFunction(function, is_builtin=True)
 
@@ -127,6 +132,8 @@ def _kind(tensors: list[Tensor], x: Any) -> Any:
         tensors.append(x)
         parts = ((part.dtype, part.ndim) for part in x._components().values())
         return x.layout, x.ndim, *parts, *x._facts().values()
+    if isinstance(x, Quantized):
+        return Quantized, x._axes, *[_kind(tensors, part) for part in x._components().values()]
     if isinstance(x, float | complex | np.inexact):
         return type(x), repr(x)  # -0.0 is not 0.0, and NaN is NaN
     if not isinstance(x, Hashable):
@@ -156,6 +163,9 @@ class _Trace:
         reads.log, seen = captured, dict[int, Tensor]()
 
         def placeholder(x: Any) -> Any:
+            if isinstance(x, Quantized):
+                values, scale, zero = map(placeholder, x._components().values())
+                return Quantized(values, scale, zero, x._axes)
             if isinstance(x, Tensor | np.ndarray):
                 if id(x) not in seen:  # one tensor passed twice is one tensor inside
                     seen[id(x)] = _placeholder(f"x{len(fed)}", x, knows)
@@ -180,7 +190,9 @@ class _Trace:
         results = (x.tensor if isinstance(x, _Size) else x for x in leaves(self._returned))
         self._fetches = [x for x in results if isinstance(x, Tensor)]
         self._fetches += [*self._updated.values(), *self._changed.values()]
-        self._is_dense = not any(x.is_sparse() for x in (*(x for x, _ in fed), *self._fetches))
+        self._is_dense = not any(
+            isinstance(x, Compound) for x in (*(x for x, _ in fed), *self._fetches)
+        )
         self._direct: dict[str, tuple[Plan, list[int]]] = {}  # with the arguments that it takes
 
     def _plan(self, device: str) -> tuple[Plan, list[int]]:
@@ -193,7 +205,7 @@ class _Trace:
         outside = (x for ref, _ in self._outside if (x := ref()) is not None)
         if all(x._follows for x in tensors):
             tensors = [x for x in outside if not x._follows][:1]
-        return common_place(self._title, tensors)
+        return common_place(self._title, [*tensors, *self._changed])  # an update moves nothing
 
     def is_current(self) -> bool:
         for ref, array in self._outside:

@@ -1,6 +1,6 @@
 """Where Paddle keeps its norms and products."""
 
+from graphrt.composites.statistics import norm
 from graphrt.ops.matmul import matmul
-from graphrt.statistics import norm
 
 __all__ = ["matmul", "norm"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
@@ -48,7 +48,8 @@ class Tensor:
 
     _data: Any  # a C-contiguous, aligned array; a `DeviceArray`; or a `Value` if it is symbolic
     _follows = False  # it came from plain data, not `to_tensor`, and goes where other operands are
-    _lent: tuple[DeviceArray, ...] = ()  # what `__cuda_array_interface__` gave the address of
+    # What `__cuda_array_interface__` gave the address of, for each array that this tensor has had.
+    _lent: Mapping[DeviceArray, DeviceArray] = {}
     _feed_name: str | None = None  # a placeholder's name, which `t += v` must not lose
     stop_gradient = True
     __array_priority__ = 100  # so that `array + tensor` is the tensor's to compute
@@ -140,7 +141,7 @@ class Tensor:
         """Another tensor on the same data, which `+=` on this one leaves alone."""
         self._read()
         handle = object.__new__(type(self))
-        vars(handle).update(vars(self), _feed_name=None, _lent=())
+        vars(handle).update(vars(self), _feed_name=None, _lent={})
         return handle
 
     def _array(self, use: str) -> Array:
@@ -198,13 +199,14 @@ class Tensor:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if type(self._data) is not DeviceArray:
             raise AttributeError("only a dense tensor on the GPU has a __cuda_array_interface__")
-        array = exchange().lendable(self._read())
+        array = self._read()
+        array.settle()
         if array not in self._lent:  # a consumer keeps the tensor alive, but not its memory
-            self._lent += (array,)
-        return exchange().interface_of(array)
+            self._lent = {**self._lent, array: exchange().lendable(array)}
+        return exchange().interface_of(self._lent[array])
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_data": self._stored("pickle"), "_lent": ()}
+        return vars(self) | {"_data": self._stored("pickle"), "_lent": {}}
 
     def __copy__(self) -> Tensor:
         return self._handle()
@@ -250,7 +252,39 @@ class Tensor:
         return f"Tensor({elements}, {self._type}{where})"
 
 
-def wrap(data: Array | Value) -> Tensor:
+class Compound(Tensor):
+    """A handle on several dense tensors, which are all that a graph sees of it."""
+
+    _values: Tensor  # the component that has the elements
+    _shape: dims.Dims
+
+    @property
+    def _type(self) -> TensorType:
+        return TensorType(self._shape, self._values.dtype)
+
+    @property
+    def place(self) -> Place:
+        return self._values.place
+
+    def _to(self, place: Place) -> Self:
+        return self._rebuilt([part._to(place) for part in self._components().values()], self._shape)
+
+    def _components(self) -> dict[str, Tensor]:
+        """The dense parts, in the order of the constructor's arguments."""
+        raise NotImplementedError
+
+    def _rebuilt(self, components: list[Tensor], shape: dims.Dims) -> Self:
+        """This tensor on other components, of which the same facts hold."""
+        twin = self._handle()
+        vars(twin).update(zip((f"_{name}" for name in self._components()), components))
+        twin._shape = shape
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+
+def wrap(data: Array | DeviceArray | Value) -> Tensor:
     """A tensor on `data`, unchecked and uncopied."""
     tensor = Tensor()
     tensor._data = data

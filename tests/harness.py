@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,13 @@ class Case:
     function: Callable
     inputs: list
     expected: object
+
+
+def table(function, *rows):
+    """Cases of one function, from rows of a name, keyword options, inputs and what is expected."""
+    name = f"{function.__module__.removeprefix('graphrt.').split('.')[0]}.{function.__name__}"
+    for what, options, inputs, expected in rows:
+        yield Case(f"{name}: {what}", partial(function, **options), inputs, expected)
 
 
 def on_gpu():
@@ -85,9 +93,24 @@ def run(mode, function, *inputs):
             assert (declared.dtype, declared.ndim) == (result.dtype, result.ndim)
             assert all(size in (-1, real) for size, real in zip(declared.shape, result.shape))
     assert [_contents(tensor) for tensor in tensors] == before, "an input was changed"
+    for result in results:
+        check_facts(result)
     arrays = tuple(np.asarray(result.to_dense()) for result in results)
     assert all(array.flags.c_contiguous and array.flags.aligned for array in arrays)
     return arrays if isinstance(returned, tuple) else arrays[0]
+
+
+def check_facts(x):
+    """What a sparse tensor claims of the order of its entries is true."""
+    if not x.is_sparse():
+        return
+    coo = x.to_sparse_coo() if x.is_sparse_csr() else x
+    entries = list(map(tuple, coo.indices().numpy().T.tolist()))
+    assert all(0 <= at < size for entry in entries for at, size in zip(entry, x.shape))
+    if coo.is_coalesced():
+        assert entries == sorted(set(entries))
+    if x._facts().get("_unique"):
+        assert len(entries) == len(set(entries))
 
 
 def build(mode, function, tensors):

@@ -46,6 +46,57 @@ def _search(compiled: Callable[..., Any], queries: Any, weights: Any) -> Callabl
     return compiled(lambda queries: gr.sparse.topk(queries @ index, 10), queries)
 
 
+def _int8_bag(call: Callable[..., Any], table: Any, ids: Any) -> Callable[[], Any]:
+    return call(partial(gr.nn.functional.embedding_bag, weight=gr.quantize(table, 0)), ids)
+
+
+def _with_all(call: Callable[..., Any], function: Any, **inputs: Any) -> Callable[[], Any]:
+    """CSR inputs are known to be in order, as SciPy's are."""
+    tensors = map(gr.to_tensor, inputs.values())
+    return call(
+        function, *(x.to_sparse_coo().to_sparse_csr() if x.is_sparse() else x for x in tensors)
+    )
+
+
+G = gr.geometric
+IRREGULAR = {
+    "gather_nd": lambda x, index: gr.gather_nd(x, index.reshape([-1, 2])),
+    "take_along_axis": lambda x, index: gr.take_along_axis(x, index, 0),
+    "put_along_axis": lambda x, index, values: gr.put_along_axis(x, index, values, 0, "add"),
+    "index_select": gr.index_select,
+    "index_add": lambda x, index, values: gr.index_add(x, index, 0, values),
+    "scatter": gr.scatter,
+    "scatter_nd_add": lambda x, index, values: gr.scatter_nd_add(x, index.reshape([-1, 2]), values),
+    "masked_select": gr.masked_select,
+    "masked_fill": lambda x, mask: gr.masked_fill(x, mask, -1.0),
+    "nonzero": gr.nonzero,
+    "repeat_interleave": gr.repeat_interleave,
+    "bincount": gr.bincount,
+    "unique": partial(gr.unique, return_inverse=True, return_counts=True),
+    "unique_keys": partial(gr.unique, return_inverse=True),
+    "unique_consecutive": partial(gr.unique_consecutive, return_counts=True),
+    "searchsorted": gr.searchsorted,
+    "isin": gr.isin,
+    "kthvalue": lambda x: gr.kthvalue(x, 300)[0],
+    "median": lambda x: gr.median(x, 1),
+    "segment_topk": lambda x, ids: G.segment_topk(x, ids, 5)[0],
+    "send_u_recv": G.send_u_recv,
+    "send_ue_recv": lambda x, sources, targets, y: G.send_ue_recv(x, y, sources, targets, "mul"),
+    "send_uv": lambda x, sources, targets: G.send_uv(x, x, sources, targets),
+    "sparse_add": gr.sparse.add,
+    "sparse_multiply": gr.sparse.multiply,
+    "sparse_transpose": lambda x: x.T,
+    "sparse_tanh": gr.sparse.tanh,
+    "sparse_scale": gr.sparse.multiply,
+    "sparse_sum": lambda x: x.sum(1),
+    "sparse_softmax": gr.sparse.softmax,
+    "sparse_gather": gr.sparse.gather,
+    "sparse_concat": lambda x, y: gr.sparse.concat([x, y]),
+    "masked_matmul": gr.sparse.masked_matmul,
+    "dense_x_sparse": gr.sparse.matmul,
+}
+
+
 def ops(call: Callable[..., Any], compiled: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
     return {
         "sort": lambda x, axis: call(lambda x: gr.sort(x, axis), x),
@@ -90,6 +141,12 @@ def ops(call: Callable[..., Any], compiled: Callable[..., Any]) -> dict[str, Cal
         "sum": lambda x: call(gr.sum, x),
         "cast": lambda x: call(lambda x: gr.cast(x, "float64"), x),
         "reshape": lambda x: call(lambda x: gr.reshape(x, [40, 50]), x),
+        **{op: partial(_with_all, call, function) for op, function in IRREGULAR.items()},
+        "segment_softmax": lambda x, ids, n: call(
+            partial(G.segment_softmax, num_segments=n), x, ids
+        ),
+        "sparse_slice": lambda x: call(lambda s: s[100:, 100 : x.shape[1] // 2], x),
+        "int8_bag": partial(_int8_bag, call),
     }
 
 

@@ -44,7 +44,101 @@ def _messages(table: Any, sources: Any, weights: Any, targets: Any) -> Callable[
     return lambda: sparse.coo_array((weights, (targets, sources)), shape) @ table
 
 
+def _added(x: np.ndarray, key: Any, values: np.ndarray) -> np.ndarray:
+    np.add.at(x.reshape(-1), key, values.reshape(-1))
+    return x
+
+
+def _index_add(x: np.ndarray, index: np.ndarray, values: np.ndarray) -> np.ndarray:
+    count = len(index)
+    picks = np.ones(count, np.float32), index, np.arange(count + 1)
+    return x + sparse.csc_array(picks, (len(x), count)) @ values
+
+
+def _scatter(x: np.ndarray, index: np.ndarray, values: np.ndarray) -> np.ndarray:
+    x = x.copy()
+    x[index] = values
+    return x
+
+
+def _runs(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    starts = np.flatnonzero(np.append(True, x[1:] != x[:-1]))
+    return x[starts], np.diff(starts, append=len(x))
+
+
+def _segment_softmax(x: np.ndarray, ids: np.ndarray, n: int) -> np.ndarray:
+    peaks = np.full(n, -np.inf, x.dtype)
+    np.maximum.at(peaks, ids, x)
+    powers = np.exp(x - peaks[ids])
+    return powers / np.bincount(ids, powers).astype(x.dtype)[ids]
+
+
+def _segment_topk(x: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """One sort of keys that hold the id above the rank of the value."""
+    order = np.argsort(-x)
+    keys = np.sort(ids[order] << 32 | np.arange(len(x)))
+    return x[order[keys[np.append([True] * 5, keys[5:] >> 32 != keys[:-5] >> 32)] & 2**32 - 1]]
+
+
+def _with_values(x: Any, values: np.ndarray) -> Any:
+    return sparse.csr_array((values, x.indices, x.indptr), x.shape)
+
+
+def _sparse_softmax(x: Any) -> Any:
+    counts = np.diff(x.indptr)
+    starts, counts = x.indptr[:-1][counts > 0], counts[counts > 0]
+    powers = np.exp(x.data - np.maximum.reduceat(x.data, starts).repeat(counts))
+    return _with_values(x, powers / np.add.reduceat(powers, starts).repeat(counts))
+
+
+def _send(x: np.ndarray, sources: np.ndarray, targets: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return sparse.coo_array((y, (targets, sources)), (len(x),) * 2) @ x
+
+
+IRREGULAR = {
+    "gather_nd": lambda x, index: x[index[:, 0], index[:, 1]],
+    "take_along_axis": lambda x, index: np.take_along_axis(x, index, 0),
+    "put_along_axis": lambda x, index, values: _added(
+        x.copy(), (index * x.shape[1] + np.arange(x.shape[1])).ravel(), values
+    ),
+    "index_select": lambda x, index: x.take(index, 0),
+    "index_add": _index_add,
+    "scatter": _scatter,
+    "scatter_nd_add": lambda x, index, values: _added(
+        x.copy(), index[:, 0] * x.shape[1] + index[:, 1], values
+    ),
+    "masked_select": lambda x, mask: x.compress(mask),
+    "masked_fill": lambda x, mask: np.where(mask, np.float32(-1), x),
+    "nonzero": lambda x: np.argwhere(x),
+    "repeat_interleave": lambda x, counts: x.repeat(counts),
+    "bincount": lambda x: np.bincount(x),
+    "unique": lambda x: np.unique(x, return_inverse=True, return_counts=True),
+    "unique_keys": lambda x: np.unique(x, return_inverse=True),
+    "unique_consecutive": _runs,
+    "searchsorted": lambda x, values: x.searchsorted(values),
+    "isin": lambda x, members: np.isin(x, members),
+    "kthvalue": lambda x: np.partition(x, 299)[:, 299],
+    "median": lambda x: np.median(x, 1),
+    "segment_softmax": _segment_softmax,
+    "segment_topk": _segment_topk,
+    "send_u_recv": lambda **inputs: _send(**inputs, y=np.ones(len(inputs["sources"]), "f")),
+    "send_ue_recv": _send,
+    "send_uv": lambda x, sources, targets: x.take(sources, 0) + x.take(targets, 0),
+    "sparse_add": lambda x, y: x + y,
+    "sparse_multiply": lambda x, y: x * y,
+    "sparse_transpose": lambda x: x.T.tocsr(),
+    "sparse_tanh": lambda x: _with_values(x, np.tanh(x.data)),
+    "sparse_scale": lambda x, y: _with_values(x, x.data * y.take(x.indices)),
+    "sparse_sum": lambda x: x.sum(1),
+    "sparse_softmax": _sparse_softmax,
+    "sparse_slice": lambda x: x[100:, 100 : x.shape[1] // 2],
+    "sparse_gather": lambda x, index: x[index],
+    "sparse_concat": lambda x, y: sparse.vstack([x, y]),
+    "dense_x_sparse": lambda x, y: x @ y,
+}
+
 OPS = {
+    **{op: partial(partial, function) for op, function in IRREGULAR.items()},
     "thirty_ops": lambda x: partial(formulas.thirty_ops, x),
     "messages": _messages,
     "nearest": lambda queries, corpus, k: lambda: _topk(queries @ corpus.T, 1, k)[0],

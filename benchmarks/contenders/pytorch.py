@@ -75,7 +75,53 @@ def programs(prepare: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
     }
 
 
+def segment_softmax(x: torch.Tensor, ids: torch.Tensor, n: int) -> torch.Tensor:
+    peaks = x.new_zeros(n).scatter_reduce_(0, ids, x.detach(), "amax", include_self=False)
+    powers = (x - peaks.index_select(0, ids)).exp()
+    return powers / x.new_zeros(n).scatter_add_(0, ids, powers).index_select(0, ids)
+
+
+def _with_all(function: Callable[..., Any], **inputs: Any) -> Callable[[], Any]:
+    return partial(function, *(x if isinstance(x, int) else _tensor(x) for x in inputs.values()))
+
+
+IRREGULAR = {
+    "gather_nd": lambda x, index: x[index[:, 0], index[:, 1]],
+    "take_along_axis": lambda x, index: x.gather(0, index),
+    "put_along_axis": lambda x, index, values: x.scatter_add(0, index, values),
+    "index_select": lambda x, index: x.index_select(0, index),
+    "index_add": lambda x, index, values: x.index_add(0, index, values),
+    "scatter": lambda x, index, values: x.index_copy(0, index, values),
+    "scatter_nd_add": lambda x, index, values: x.index_put(tuple(index.T), values, True),
+    "masked_select": torch.masked_select,
+    "masked_fill": lambda x, mask: x.masked_fill(mask, -1),
+    "nonzero": torch.nonzero,
+    "repeat_interleave": torch.repeat_interleave,
+    "bincount": torch.bincount,
+    "unique": partial(torch.unique, return_inverse=True, return_counts=True),
+    "unique_keys": partial(torch.unique, return_inverse=True),
+    "unique_consecutive": partial(torch.unique_consecutive, return_counts=True),
+    "searchsorted": torch.searchsorted,
+    "isin": torch.isin,
+    "kthvalue": lambda x: x.kthvalue(300)[0],
+    "median": lambda x: x.median(1)[0],
+    "segment_softmax": segment_softmax,
+    "send_u_recv": lambda x, sources, targets: torch.zeros_like(x).index_add_(
+        0, targets, x[sources]
+    ),
+    "send_ue_recv": lambda x, sources, targets, y: _messages(x, sources, y, targets),
+    "send_uv": lambda x, sources, targets: x.index_select(0, sources) + x.index_select(0, targets),
+    "sparse_add": torch.add,
+    "sparse_transpose": lambda x: x.t().to_sparse_csr(),
+    "sparse_tanh": torch.tanh,
+    "sparse_sum": lambda x: x.sum(1, keepdim=True),
+    "masked_matmul": lambda x, y, mask: torch.sparse.sampled_addmm(mask, x, y, beta=0),
+    "dense_x_sparse": torch.matmul,
+    "int8_bag": lambda table, ids: F.embedding_bag(ids, table),
+}
+
 OPS = {
+    **{op: partial(_with_all, function) for op, function in IRREGULAR.items()},
     **programs(lambda function: function),
     "add": lambda x: partial(lambda x: x + x, _tensor(x)),
     "scale": lambda x: partial(lambda x: x * 2.5, _tensor(x)),

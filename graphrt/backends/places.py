@@ -70,7 +70,7 @@ def as_place(op: str, place: PlaceLike) -> Place:
         return default.place
     if isinstance(place, str) and (named := re.fullmatch(r"gpu(?::([0-9]{1,9}))?", place)):
         place = CUDAPlace(int(named[1])) if named[1] else some_gpu()
-    if isinstance(place, CUDAPlace) and isinstance(place.index, int | np.integer):
+    if isinstance(place, CUDAPlace) and _is_int(place.index):
         try:
             device.open_device(int(place.index))
         except ValueError as error:
@@ -80,6 +80,10 @@ def as_place(op: str, place: PlaceLike) -> Place:
         return CPUPlace()
     kind = ValueError if isinstance(place, str) else TypeError
     raise kind(f"{op}: place must be a CPUPlace, a CUDAPlace, 'cpu' or 'gpu:N'; got {place!r}")
+
+
+def _is_int(x: Any) -> bool:
+    return isinstance(x, int | np.integer) and not isinstance(x, bool)
 
 
 def some_gpu() -> CUDAPlace:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphrt.backends.cpu import memory
+from graphrt.backends.cuda.calls import with_all_checks
 from graphrt.backends.places import copied, moved, prepared, runner
 from graphrt.compiler.graph import Graph
 from graphrt.compiler.lifetimes import last_uses, shared_results
@@ -36,7 +37,8 @@ class Plan:
         self._checked_late: set[Value] = set() if copies else set(graph.parameters)
         self._source = "\n    ".join(self._write(copies)) + "\n"
         exec(compile(self._source, "<graphrt plan>", "exec"), self._globals)
-        self._function = self._globals["run"]
+        run = self._globals["run"]
+        self._function = with_all_checks(run) if device == "cuda" else run
 
     def run(self, arrays: Sequence[Array]) -> list[Any]:
         """The results, from an array on the plan's device for each parameter."""

@@ -19,7 +19,7 @@ def as_array(what: str, data: Any, dtype: DType | None = None, *, exact: bool = 
         dtype: by default an array's own, and float32 or int64 for Python numbers.
         exact: refuse a value that `dtype` would truncate. Floats may still round.
     """
-    leaf = _first_leaf(what, data)
+    leaf = first_leaf(what, data)
     is_python = isinstance(leaf, int | float | complex | str | list | tuple | range)
     is_python &= not isinstance(data, np.generic)
     found = _read(what, data, leaf, dtype)
@@ -50,7 +50,7 @@ def convert(array: Array, dtype: DType) -> Array:
     return quiet().run(np.asarray, array, dtype, "C")
 
 
-def _first_leaf(what: str, data: Any) -> Any:
+def first_leaf(what: str, data: Any) -> Any:
     for _ in range(MAX_RANK + 1):
         if not (isinstance(data, list | tuple) and data):
             return data

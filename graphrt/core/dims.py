@@ -56,6 +56,12 @@ class Poly:
             rendered.append((-len(factors), "*".join(scale + factors)))
         return " + ".join(text for _, text in sorted(rendered)).replace("+ -", "- ")
 
+    def substituted(self, value_of: Callable[[Symbol], Dim]) -> Dim:
+        return sum(
+            product(value_of(symbol) for symbol, power in monomial for _ in range(power)) * n
+            for monomial, n in self.terms
+        )
+
     def __repr__(self) -> str:
         return self.render(lambda symbol: symbol.label)
 

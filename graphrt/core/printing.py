@@ -15,7 +15,8 @@ def format_block(block: Block) -> str:
 
 
 def format_attrs(call: Call) -> list[str]:
-    return [f"{name}={_attr(value)}" for name, value in call.op.name_attrs(call.attrs).items()]
+    named = call.op.name_attrs(call.attrs).items()
+    return [f"{name}={_attr(x)}" for name, x in named if (name, x) != ("op", call.op.name)]
 
 
 def format_elements(array: Array) -> str:

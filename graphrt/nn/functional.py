@@ -3,17 +3,18 @@
 import math
 from collections.abc import Sequence
 
+from graphrt.composites.quantization import real
+from graphrt.composites.statistics import in_floats, norm
 from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_axis, as_flag, as_int
-from graphrt.core.dims import Dims
 from graphrt.core.dtypes import DTypeLike
-from graphrt.core.registry import DEVICES, register_op
 from graphrt.core.shape import public
-from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, beside
 from graphrt.jit import fused
+from graphrt.layouts.quantized import Quantized
 from graphrt.ops import reduction, segments
 from graphrt.ops.arithmetic import maximum, rsqrt, square
+from graphrt.ops.checks import shaped
 from graphrt.ops.creation import arange
 from graphrt.ops.elementwise import cast
 from graphrt.ops.functions import erf, exp, log, sigmoid, tanh
@@ -31,7 +32,6 @@ from graphrt.ops.operands import (
     as_tensor,
 )
 from graphrt.ops.sort import check_ordered
-from graphrt.statistics import in_floats, norm
 from graphrt.tensor import Tensor
 
 __all__ = [
@@ -116,7 +116,8 @@ def layer_norm(
         if factor is not None and factor.ndim == 1 < len(shape):  # Paddle's are flat
             tensors[name] = factor.reshape(list(map(public, shape)))
     checked = (
-        t if t is None else apply(ENDS_IN, (t,), shape, op, name) for name, t in tensors.items()
+        t if t is None else shaped(op, name, t, "end in" if name == "x" else "be", shape)
+        for name, t in tensors.items()
     )
     return _layer_norm(*checked, len(shape), epsilon)
 
@@ -165,7 +166,7 @@ def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None)
     count = weight._type.shape[0]
     ids = apply(IDS, (as_indices("embedding", "x", x),), count, "embedding")
     if padding_idx is None:
-        return gather(weight, ids)
+        return _real_rows(weight, ids) if isinstance(weight, Quantized) else gather(weight, ids)
     padding = as_int("embedding", "padding_idx", padding_idx)
     if dims.exceeds(padding + 1, count) or dims.exceeds(-padding, count):
         raise ValueError(f"embedding: padding_idx must be within {count} rows; got {padding}")
@@ -175,8 +176,13 @@ def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None)
 
 
 @fused
+def _real_rows(weight: Tensor, ids: Tensor) -> Tensor:
+    return real(gather(weight, ids))
+
+
+@fused
 def _padded_rows(weight: Tensor, ids: Tensor, padding: Tensor) -> Tensor:
-    return where(unsqueeze(ids != padding, -1), gather(weight, ids), False)
+    return where(unsqueeze(ids != padding, -1), _real_rows(weight, ids), False)
 
 
 def embedding_bag(
@@ -204,13 +210,8 @@ def embedding_bag(
     weight = _as_table(op, weight)
     ids = apply(IDS, (as_indices(op, "input", input),), weight._type.shape[0], op)
     if factors is not None:
-        factors = apply(
-            ENDS_IN,
-            (as_tensor(op, "per_sample_weights", factors),),
-            ids._type.shape,
-            op,
-            "per_sample_weights",
-        )
+        name = "per_sample_weights"
+        factors = shaped(op, name, as_tensor(op, name, factors), "be", ids._type.shape)
     if offsets is None and ids.ndim != 2:
         raise ValueError(f"{op}: without offsets, input must have two dims; got {ids._type}")
     return _bags(
@@ -222,15 +223,16 @@ def embedding_bag(
 def _bags(
     weight: Tensor, ids: Tensor, offsets: Tensor | None, mode: str, factors: Tensor | None
 ) -> Tensor:
-    if offsets is None and mode != "max" and weight.dtype in (dtypes.float32, dtypes.float64):
-        rows = gather(weight, ids)
+    is_float = isinstance(weight, Quantized) or weight.dtype in (dtypes.float32, dtypes.float64)
+    if offsets is None and mode != "max" and is_float:
+        rows = _real_rows(weight, ids)
         total = reduction.sum(rows if factors is None else rows * unsqueeze(factors, -1), 1)
         count = maximum(as_tensor("embedding_bag", "input", public(ids._type.shape[1])), 1)
         return total if mode == "sum" else total / count
     if offsets is None:
         bags, length = map(public, ids._type.shape)
         offsets, ids = arange(bags) * length, ids.flatten()
-    rows = gather(weight, ids)
+    rows = _real_rows(weight, ids)
     rows = rows if factors is None else rows * unsqueeze(factors.flatten(), -1)
     return segments.over_spans(mode, rows, *apply(segments.BAGS, (offsets, ids), "embedding_bag"))
 
@@ -257,15 +259,3 @@ def _as_table(op: str, weight: TensorLike) -> Tensor:
     if weight.ndim != 2:
         raise ValueError(f"{op}: weight must have two dims; got {weight._type}")
     return weight
-
-
-@register_op("ends_in", aliases=True)
-def ENDS_IN(x: TensorType, shape: Dims, op: str, name: str) -> TensorType:
-    fits = x.ndim >= len(shape) if name == "x" else x.ndim == len(shape)
-    if not shape or not fits or any(map(dims.differ, x.shape[::-1], shape[::-1])):
-        verb = "end in" if name == "x" else "be"
-        raise ValueError(f"{op}: the shape of {name} must {verb} {list(shape)}; got {x}")
-    return x
-
-
-ENDS_IN.kernel(*DEVICES)(lambda x, *_: x)

@@ -1,6 +1,7 @@
 """What elementwise ops share: broadcasting, casts, a NumPy kernel and a loop form."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -177,6 +178,19 @@ def cast(x: TensorLike, dtype: DTypeLike) -> Tensor:
 
 
 method_of(Tensor, astype=cast)
+
+
+def as_update(op: str, name: str, value: TensorLike, x: Tensor) -> Tensor:
+    """What is to be written into `x`, in its dtype."""
+    dtype = x.dtype
+    is_complex = (
+        value.dtype.kind == "c" if isinstance(value, Tensor) else isinstance(value, complex)
+    )
+    if is_complex and dtype.kind not in "cb":
+        raise TypeError(f"{op}: cannot write a complex value to {name_of(dtype)}")
+    if dtype.kind in "iu" and isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{op}: cannot write {value} to {dtype}")
+    return cast(as_tensor(op, name, value, dtype), dtype)
 
 
 @register_op("cast")

@@ -1,15 +1,16 @@
 """Static mode: record ops into a `Program` once, and run it on many feeds."""
 
-from graphrt.static import nn
-from graphrt.static.executor import Executor
-from graphrt.static.placeholders import data
-from graphrt.static.program import (
+from graphrt.programs.executor import Executor
+from graphrt.programs.placeholders import data
+from graphrt.programs.program import (
     Program,
     default_main_program,
     default_startup_program,
     name_scope,
     program_guard,
 )
+from graphrt.static import nn
+from graphrt.static.calibration import quantize
 
 __all__ = [
     "Executor",
@@ -20,4 +21,5 @@ __all__ = [
     "name_scope",
     "nn",
     "program_guard",
+    "quantize",
 ]

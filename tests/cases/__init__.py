@@ -1,32 +1,7 @@
-"""A table of cases for each family of ops."""
+"""A table of cases for each family of ops: each module here has a `cases()`."""
 
-from tests.cases import (
-    control_flow,
-    dense,
-    elementwise,
-    gather,
-    indexing,
-    models,
-    reductions,
-    shapes,
-    sort,
-    sparse,
-    sparse_products,
-    sparse_shapes,
-)
+import importlib
+import pkgutil
 
-FAMILIES = (
-    control_flow,
-    dense,
-    elementwise,
-    gather,
-    indexing,
-    models,
-    reductions,
-    shapes,
-    sort,
-    sparse,
-    sparse_products,
-    sparse_shapes,
-)
+FAMILIES = [importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)]
 CASES = [case for family in FAMILIES for case in family.cases()]

@@ -239,7 +239,7 @@ def _errors():
         ("nnz of bad parts", lambda i, v: nnz(coo(i, v, [2])), [[[9]], [1]], IndexError, "entry 0"),
         ("flat hybrid values", square, [np.zeros((1, 0), int), []], ValueError, "values must have"),
         ("a dense op", gr.sort, [x], TypeError, "sort: x must be dense"),
-        ("arithmetic", lambda x: x * 2, [x], TypeError, "multiply: x must be dense"),
+        ("filling", gr.exp, [x], TypeError, "exp: x must be dense"),
         (
             "crows of COO",
             lambda x: x.crows(),

@@ -91,7 +91,7 @@ def cases():
             r"\[1, 3\] and \[2, 3\]",
         ),
         ("two dense", [[1], [1]], TypeError, "must be a sparse tensor"),
-        ("a cube", [x["CSR"], np.ones((3, 1, 1))], ValueError, "y must be a matrix"),
+        ("a cube", [x["CSR"], np.ones((3, 1, 1))], ValueError, "sparse.matmul"),
         ("strings", [x["CSR"], ["a", "b", "c"]], TypeError, "y must be numeric"),
     ]:
         yield Case(f"matmul refuses {name}", gr.sparse.matmul, inputs, Raises(kind, match))

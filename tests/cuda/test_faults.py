@@ -5,6 +5,7 @@ import graphrt as gr
 from graphrt.backends.cuda.faults import MAX_PENDING
 from graphrt.nn import functional as F
 from tests.cuda.compare import same
+from tests.harness import finish, python
 
 
 def bad_gather():
@@ -86,3 +87,37 @@ def test_a_long_chain_holds_few_checks():
     for _ in range(MAX_PENDING + 2):
         x = gr.gather(x, [1, 0])
     assert len(x._data.checks) <= MAX_PENDING and x.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("spoilt", ["index", "value"])
+def test_an_earlier_fault_does_not_spread_through_a_write(spoilt):
+    x = gr.arange(3).cuda()
+    with pytest.raises(IndexError, match="is 7"):
+        x[bad_gather() if spoilt == "index" else [0, 1, 2]] = (
+            9 if spoilt == "index" else bad_gather()
+        )
+    assert x.tolist() == [0, 1, 2]
+
+
+def test_a_fault_in_a_step_of_a_loop_outlives_its_value():
+    def last_step(table, ids):
+        step = lambda i, _: (i + 1, gr.gather(table, gr.gather(ids, i)))  # noqa: E731
+        return gr.static.nn.while_loop(lambda i, _: i < 2, step, [0, table[0]])[1]
+
+    same(gr.jit.to_static(last_step), [1.0, 2.0], [5, 1])
+
+
+def test_a_forked_child_is_told_to_spawn():
+    code = """
+        import os, warnings, graphrt as gr
+        x = gr.ones([2]).cuda()
+        warnings.simplefilter("ignore", DeprecationWarning)
+        if not os.fork():
+            try:
+                x.numpy()
+            except RuntimeError as error:
+                print(error, gr.ones([2]).sum().item(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert finish(python(code)).endswith("'spawn' method 2.0")

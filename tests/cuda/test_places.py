@@ -133,3 +133,21 @@ def test_threads_share_the_gpu():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(total, range(12))) == [n * (n - 1) for n in range(12)]
+
+
+def test_what_is_made_from_tensors_on_the_gpu_is_there():
+    three = gr.to_tensor(3).cuda()
+    assert gr.arange(three).place == gr.to_tensor([three, three]).place == gr.CUDAPlace(0)
+
+
+def test_a_traced_update_moves_no_tensor():
+    total = gr.zeros([2])
+
+    @gr.jit.to_static
+    def accumulate(x):
+        nonlocal total
+        total += x
+
+    with pytest.raises(ValueError, match="one place"):
+        accumulate(gr.ones([2]).cuda())
+    assert (total.place, total.tolist()) == (gr.CPUPlace(), [0, 0])

@@ -56,6 +56,10 @@ def idle_bytes() -> int:
     return sum(map(len, _idle.copy().values()))
 
 
+def release_idle() -> None:
+    _idle.clear()
+
+
 def _take_block(nbytes: int) -> Array:
     step = 1 << (nbytes.bit_length() - 4)  # eight sizes to each doubling, so near sizes share
     size = nbytes + -nbytes % step + ALIGNMENT
@@ -73,7 +77,7 @@ def empty(shape: tuple[int, ...], dtype: DType) -> Array:
     try:
         block = _take_block(nbytes)
     except (MemoryError, ValueError):
-        _idle.clear()
+        release_idle()
         raise MemoryError(
             f"cannot allocate {nbytes:,} bytes for a dense {name_of(dtype)}{list(shape)}"
         ) from None

@@ -1,6 +1,6 @@
 """Running ops on the GPU: around each kernel, what all of them need."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,10 @@ def run(op: Op, arrays: Sequence[Any], attrs: Attrs) -> Any:
     for array in arrays:
         key += (array.shape, array.dtype)
     if (launch := op.launches.get(key)) is None:
-        launch = op.keep(key, prepare(op, [TensorType(x.shape, x.dtype) for x in arrays], attrs))
+        with faults.earlier_first(_checks(arrays)):
+            launch = op.keep(
+                key, prepare(op, [TensorType(x.shape, x.dtype) for x in arrays], attrs)
+            )
     return launch(*arrays)
 
 
@@ -37,19 +40,29 @@ def prepare(op: Op, inputs: Sequence[TensorType], attrs: Attrs) -> Launch:
 
     def launch(*arrays: Any) -> Any:
         checks = _checks(arrays)
-        try:
-            result = kernel(*arrays)
-        except Exception:  # an earlier fault comes first, and may be the cause
-            for check in checks:
-                check.settle()
-            raise
-        if checks:
-            return _each(
-                lambda x: faults.guarded(x, checks) if type(x) is DeviceArray else x, result
-            )
-        return result
+        if not checks:
+            return kernel(*arrays)
+        with faults.earlier_first(checks):
+            return _each(lambda x: _guarded(x, checks), kernel(*arrays))
 
     return launch
+
+
+def with_all_checks(run: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+    """`run`, with results that depend on every check that it makes, even of a lost value."""
+
+    def checked(*arrays: Any) -> list[Any]:
+        with faults.collected() as checks, faults.earlier_first(checks):
+            results = run(*arrays)
+        if DeviceArray not in map(type, results):
+            faults.settle(checks)
+        return [_guarded(x, checks) for x in results] if checks else results
+
+    return checked
+
+
+def _guarded(x: Any, checks: list[faults.Check]) -> Any:
+    return faults.guarded(x, checks) if type(x) is DeviceArray else x
 
 
 def blaming(origin: Origin, launch: Launch) -> Launch:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+import os
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, cast
 
 from graphrt.core.dtypes import Array, DType
 from graphrt.core.loading import LOADING
@@ -59,6 +60,30 @@ STREAM = 1
 DLPACK_CPU, DLPACK_CUDA = 1, 2  # its numbers for the kinds of device
 
 opened: list[Device] = []  # at most one
+
+
+class _Forked:
+    """What a forked child has in place of its parent's GPU, which CUDA does not let it use."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+    def free(self, address: int) -> None:
+        """The memory is the parent's."""
+
+    def __getattr__(self, _: str) -> NoReturn:
+        raise RuntimeError(
+            "a forked process cannot use the GPU that its parent opened; "
+            "start it with multiprocessing's 'spawn' method"
+        )
+
+
+def _disown() -> None:
+    opened[:] = [cast(Device, _Forked(gpu.index)) for gpu in opened]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)
 
 
 @functools.cache

@@ -106,7 +106,7 @@ def _adopted(op: str, stand_in: Array, *, writeable: bool) -> DeviceArray:
         raise ValueError(
             f"{op}: the array must be aligned, and have at most {arrays.MAX_RANK} dims"
         )
-    if stand_in.flags.c_contiguous:
+    if stand_in.flags.c_contiguous and not stand_in.ctypes.data % dtype.itemsize:
         array = DeviceArray(stand_in.ctypes.data, shape, dtype, stand_in)
         array.writeable = writeable
         return array

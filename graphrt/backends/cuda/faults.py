@@ -5,7 +5,9 @@ the check. Reading one of those reads the flag, and the CPU's own code then word
 """
 
 import itertools
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,13 @@ def clear_flag() -> DeviceArray:
             _spare_flags.extend(map(flags.row, range(FLAGS_AT_ONCE)))
 
 
+class _Run(threading.local):
+    checks: list["Check"] | None = None  # those made so far in the innermost run of a plan
+
+
+_run = _Run()
+
+
 class Check:
     """If a kernel sets `flag`, then `explain` of host copies of `evidence` raises the error."""
 
@@ -39,6 +48,11 @@ class Check:
         self.flag, self.serial = clear_flag(), next(serials)
         self.origin = Origin("", 0, ())
         self._case: tuple[Callable[..., Any], tuple[DeviceArray, ...]] | None = explain, evidence
+        if (made := _run.checks) is not None:
+            if len(made) >= MAX_PENDING:
+                settle(made)
+                made.clear()
+            made.append(self)
 
     @property
     def is_pending(self) -> bool:
@@ -53,6 +67,32 @@ class Check:
                 explain(*map(np.asarray, evidence))
                 raise IndexError("an index was out of range, and has been overwritten since")
         self._case = None
+
+
+def settle(checks: Iterable[Check]) -> None:
+    for check in checks:
+        check.settle()
+
+
+@contextmanager
+def earlier_first(checks: Iterable[Check]) -> Iterator[None]:
+    """An error inside gives way to that of one of `checks`, which may be its cause."""
+    try:
+        yield
+    except Exception:
+        settle(checks)
+        raise
+
+
+@contextmanager
+def collected() -> Iterator[list[Check]]:
+    """The checks that are made inside. Those of an inner run also count for the outer one."""
+    outer = _run.checks
+    _run.checks = checks = [] if outer is None else outer
+    try:
+        yield checks
+    finally:
+        _run.checks = outer
 
 
 def guarded(array: DeviceArray, checks: Iterable[Check]) -> DeviceArray:

@@ -15,8 +15,10 @@ CHOSEN: dict[str, int] = {}
 
 
 def _size(name: str, on_gpu: int, simulated: int) -> int:
-    CHOSEN[name] = int(_GIVEN.get(name, simulated if SIMULATED else on_gpu))
-    return CHOSEN[name]
+    CHOSEN[name] = size = int(_GIVEN.get(name, simulated if SIMULATED else on_gpu))
+    if size < 1 or (size.bit_count() > 1 and name != "DIGIT_BITS"):
+        raise ValueError(f"GRAPHRT_CUDA_TILES: {name} must be a power of two; got {size}")
+    return size
 
 
 # All but DIGIT_BITS are powers of two.
@@ -32,6 +34,11 @@ BATCH = _size("BATCH", 1 << 25, 1 << 9)  # scores or products that are held at o
 
 TILE = BLOCK * ITEMS  # elements that a block scans or sorts at a time
 DIGITS = 1 << DIGIT_BITS
+if _GIVEN.keys() - CHOSEN.keys() or TILE > 2048 or not WARP <= BLOCK <= 1024 or DIGIT_BITS > 8:
+    raise ValueError(
+        f"GRAPHRT_CUDA_TILES must name only {', '.join(CHOSEN)}, with WARP <= BLOCK <= 1024, "
+        f"BLOCK * ITEMS <= 2048 and DIGIT_BITS <= 8; got {_GIVEN}"
+    )
 
 
 def power_of_two(n: int) -> int:

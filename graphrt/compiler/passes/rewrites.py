@@ -8,12 +8,12 @@ from graphrt.compiler.passes.dead_code import drop_dead_code
 from graphrt.core import dtypes
 from graphrt.core.graph import Call, Node, Value
 from graphrt.core.types import TensorType
+from graphrt.layouts import selection
+from graphrt.layouts.products import CSR_CSR, CSR_CSR_TOPK, CSR_DENSE, CSR_DENSE_TOPK
 from graphrt.ops.indexing import READ, WHOLE, without_ellipsis
 from graphrt.ops.layout import TRANSPOSE
 from graphrt.ops.matmul import MATMUL, MATMUL_TOPK
 from graphrt.ops.sort import ARGSORT, SORT, TOPK
-from graphrt.sparse import selection
-from graphrt.sparse.products import CSR_CSR, CSR_CSR_TOPK, CSR_DENSE, CSR_DENSE_TOPK
 
 
 class _Context:

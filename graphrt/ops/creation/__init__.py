@@ -102,7 +102,8 @@ def arange(
     bounds = [_as_bound(name, value) for name, value in named.items()]
     if dtype is None:
         dtype = dtypes.float32 if any(isinstance(x, float) for x in bounds) else dtypes.int64
-    return apply(ARANGE, (), *bounds, dtypes.as_dtype("arange", dtype))
+    with beside("arange", *(x for x in named.values() if isinstance(x, Tensor))):
+        return apply(ARANGE, (), *bounds, dtypes.as_dtype("arange", dtype))
 
 
 def linspace(

@@ -31,21 +31,22 @@ def gather(
     >>> gr.gather(gr.to_tensor([[10, 11, 12], [20, 21, 22]]), [2, 0], batch_dims=1)
     Tensor([12, 20], int64[2])
     """
-    x = x if type(x) is Tensor else as_tensor("gather", "x", x)
+    if type(x) is not Tensor:
+        if isinstance(x, Tensor) and x.is_sparse() and not batch_dims:
+            return x.gather(index, axis)
+        x = as_tensor("gather", "x", x)
     index = index if type(index) is Tensor else as_indices("gather", "index", index)
     if axis is not None and type(axis) is not int:
         axis = as_int("gather", "axis", axis)
     if type(batch_dims) is not int:
         batch_dims = as_int("gather", "batch_dims", batch_dims)
-    return apply(GATHER, (x, index), axis, batch_dims)
+    return apply(GATHER, (x, index), axis, batch_dims, "gather")
 
 
 def resolve_axes(
     x: TensorType | ir.Operand, index: TensorType | ir.Operand, axis: int | None, batch_dims: int
 ) -> tuple[int, int]:
     """`axis` and `batch_dims` as non-negative ints."""
-    if not x.ndim:
-        raise ValueError("gather: x must have at least one dim; got a 0-d tensor")
     if axis == 0:
         return 0, 0
     batch = batch_dims + index.ndim if batch_dims < 0 else batch_dims
@@ -61,8 +62,12 @@ def resolve_axes(
 
 
 @register_op("gather", package=__name__)
-def GATHER(x: TensorType, index: TensorType, axis: int | None, batch_dims: int) -> TensorType:
-    check_indices("gather", "index", index)
+def GATHER(
+    x: TensorType, index: TensorType, axis: int | None, batch_dims: int, op: str
+) -> TensorType:
+    check_indices(op, "index", index)
+    if not x.ndim:
+        raise ValueError(f"{op}: x must have at least one dim; got a 0-d tensor")
     axis, batch = resolve_axes(x, index, axis, batch_dims)
     if any(map(dims.differ, x.shape[:batch], index.shape)):
         raise ValueError(
@@ -76,21 +81,21 @@ def GATHER(x: TensorType, index: TensorType, axis: int | None, batch_dims: int) 
     return TensorType(shape, x.dtype)
 
 
-def verify(x: TensorType, index: Array, axis: int | None, batch_dims: int) -> None:
+def verify(x: TensorType, index: Array, axis: int | None, batch_dims: int, op: str) -> None:
     axis, _ = resolve_axes(x, TensorType(index.shape, index.dtype), axis, batch_dims)
     n = x.sizes[axis]
     outside = (index < -n) | (index >= n)
     if outside.any():
         position = np.unravel_index(outside.argmax(), index.shape)
         raise IndexError(
-            f"gather: index{list(map(int, position))} is {index[position]}, "
+            f"{op}: index{list(map(int, position))} is {index[position]}, "
             f"out of range for axis {axis} of x, which has length {n}"
         ) from None
 
 
 @GATHER.loop(verify=verify)
 def _element(
-    out: ir.Element, x: ir.Operand, index: ir.Operand, axis: int | None, batch_dims: int
+    out: ir.Element, x: ir.Operand, index: ir.Operand, axis: int | None, batch_dims: int, op: str
 ) -> ir.Expr:
     axis, batch = resolve_axes(x, index, axis, batch_dims)
     at, after = out.index, axis + index.ndim - batch

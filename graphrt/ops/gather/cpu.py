@@ -30,7 +30,7 @@ MAX_PREFETCHED_BYTES = 512  # of each slice; the hardware takes over from there
 
 @GATHER.kernel("cpu", staged=True)
 def _gather(
-    out: TensorType, x: TensorType, index: TensorType, axis: int | None, batch_dims: int
+    out: TensorType, x: TensorType, index: TensorType, axis: int | None, batch_dims: int, op: str
 ) -> Launch:
     axis, batch_dims = resolve_axes(x, index, axis, batch_dims)
     shape, dtype, n = out.sizes, out.dtype, x.sizes[axis]
@@ -38,7 +38,7 @@ def _gather(
     picks, inner = math.prod(index.sizes[batch_dims:]), math.prod(x.sizes[axis + 1 :])
     slices, width = batch * outer * picks, inner * dtype.itemsize
 
-    check = functools.partial(verify, x, axis=axis, batch_dims=batch_dims)
+    check = functools.partial(verify, x, axis=axis, batch_dims=batch_dims, op=op)
 
     def nothing(x: Array, index: Array) -> Array:
         check(index)

@@ -20,13 +20,13 @@ _looped = kernel_from_loop(GATHER, "cuda")
 
 @GATHER.kernel("cuda", staged=True)
 def _gather(
-    out: TensorType, x: TensorType, index: TensorType, axis: int | None, batch_dims: int
+    out: TensorType, x: TensorType, index: TensorType, axis: int | None, batch_dims: int, op: str
 ) -> Launch:
     along, batch = resolve_axes(x, index, axis, batch_dims)
     n, width = x.sizes[along], math.prod(x.sizes[along + 1 :]) * x.dtype.itemsize
 
     def nothing(_: DeviceArray, index: DeviceArray) -> DeviceArray:
-        check = check_range(index, -n, n - 1, lambda index: verify(x, index, along, batch))
+        check = check_range(index, -n, n - 1, lambda index: verify(x, index, along, batch, op))
         return guarded(empty(out.sizes, out.dtype), [check])
 
     if not out.nbytes * n:
@@ -37,7 +37,7 @@ def _gather(
         word, tail = np.dtype(f"i{size}"), (width // size,) * (width > size)
         source = TensorType((*x.sizes[: along + 1], *tail), word)
         result = TensorType((*out.sizes[: along + index.ndim - batch], *tail), word)
-        launch = _looped(result, source, index, along, batch)
+        launch = _looped(result, source, index, along, batch, op)
         return lambda x, index: launch(x.view(source.sizes, word), index).view(out.sizes, out.dtype)
 
     def launch(x: DeviceArray, index: DeviceArray) -> DeviceArray:

@@ -5,13 +5,13 @@ slice; and "tensor" for the next of the op's index inputs.
 """
 
 import builtins
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from graphrt.backends.cpu import memory
+from graphrt.backends.cuda.array import DeviceArray
 from graphrt.core import arrays, dims, dtypes
 from graphrt.core.arguments import as_axis
 from graphrt.core.dims import Dim, Dims
@@ -20,7 +20,7 @@ from graphrt.core.registry import register_op
 from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, owns_memory
-from graphrt.ops.elementwise import broadcast, cast
+from graphrt.ops.elementwise import as_update, broadcast, cast
 from graphrt.ops.gather import GATHER
 from graphrt.ops.layout import UNIT_DIMS
 from graphrt.ops.operands import SizesLike, TensorLike, as_indices, as_size, as_sizes, as_tensor
@@ -57,20 +57,15 @@ def _read(x: Tensor, key: Any) -> Tensor:
         axes = iter(range(x.ndim))
         return apply(UNIT_DIMS, (x,), tuple(item and next(axes) for item in spelled))
     if others == ["tensor"] and tensors[0].dtype != dtypes.bool_:
-        return apply(GATHER, (x, *tensors), spelled.index("tensor"), 0)
+        return apply(GATHER, (x, *tensors), spelled.index("tensor"), 0, "gather")
     return apply(READ, (x, *tensors), items)
 
 
 def _write(x: Tensor, key: Any, value: TensorLike) -> None:
-    dtype = as_tensor(_OP, "x", x).dtype
-    is_complex = (
-        value.dtype.kind == "c" if isinstance(value, Tensor) else isinstance(value, complex)
-    )
-    if is_complex and dtype.kind not in "cb":
-        raise TypeError(f"{_OP}: cannot write a complex value to {dtypes.name_of(dtype)}")
-    if dtype.kind in "iu" and isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"{_OP}: cannot write {value} to {dtype}")
-    value, (items, tensors) = cast(as_tensor(_OP, "value", value, dtype), dtype), _parse(key)
+    value, (items, tensors) = as_update(_OP, "value", value, as_tensor(_OP, "x", x)), _parse(key)
+    for given in value, *tensors:  # a late error must not stay in `x`
+        if type(given._data) is DeviceArray:
+            given._data.settle()
     op = WRITE_IN_PLACE if owns_memory(x) and all(t is not x for t in tensors) else WRITE
     x._data = apply(op, (x, value, *tensors), items)._data
 

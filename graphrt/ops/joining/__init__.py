@@ -40,6 +40,8 @@ def concat(x: Sequence[TensorLike], axis: int = 0) -> Tensor:
     >>> gr.concat([gr.to_tensor([1]), gr.to_tensor([2, 3])])
     Tensor([1, 2, 3], int64[3])
     """
+    if isinstance(x, list | tuple) and x and isinstance(x[0], Tensor) and x[0].is_sparse():
+        return x[0]._concat(x, axis)
     parts = _as_parts("concat", x)
     return apply(CONCAT, parts, as_axis("concat", axis, parts[0].ndim), "concat")
 

@@ -19,7 +19,7 @@ def _segments(ids: Array, count: int | None, op: str) -> tuple[Array, Array]:
         order, ascending = _in_order(len(ids)), ids
     else:
         order = ARGSORT.run([ids], (0, False, dtypes.int64))
-        ascending = GATHER.run([ids, order], (0, 0))
+        ascending = GATHER.run([ids, order], (0, 0, "gather"))
     low, high = (int(ascending[0]), int(ascending[-1])) if len(ids) else (0, -1)
     if low < 0 or (count is not None and high >= count):
         at, limit = order[0 if low < 0 else -1], "" if count is None else f" and below {count}"

@@ -1,0 +1,1 @@
+"""Tensors that are handles on several dense ones: COO, CSR and quantised."""

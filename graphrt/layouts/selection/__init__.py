@@ -1,0 +1,41 @@
+"""The largest stored entries of each row."""
+
+from graphrt.core import dims
+from graphrt.core.dims import Dim
+from graphrt.core.registry import register_op
+from graphrt.core.types import TensorType
+from graphrt.dispatch import apply
+from graphrt.layouts.formats import to_sparse_csr
+from graphrt.layouts.handles import Csr, SparseTensor, expect
+from graphrt.layouts.merging import without_duplicates
+from graphrt.ops.operands import SizeLike, as_size
+from graphrt.ops.sort import check_ordered
+from graphrt.tensor import Tensor
+
+
+def topk(x: Tensor, k: SizeLike) -> Tensor:
+    """The `k` largest stored entries of each row, best first, as CSR.
+
+    Duplicates are added first, NaN is largest, and ties go to the lower column. A row with fewer
+    entries gives them all, and a `k` of 0 gives none.
+
+    >>> x = gr.to_tensor([[1, 0, 9, 5], [0, -2, 0, 0]]).to_sparse_csr()
+    >>> best = gr.sparse.topk(x, 2)
+    >>> best.crows().tolist(), best.cols().tolist(), best.values().tolist()
+    ([0, 2, 3], [2, 3, 1], [9, 5, -2])
+    """
+    x = expect("sparse.topk", x, SparseTensor)
+    if x.ndim not in (2, 3):
+        raise ValueError(f"sparse.topk: x must have 2 or 3 dims; got the shape {x.shape}")
+    x = to_sparse_csr(without_duplicates(x))
+    parts = apply(TOPK, (x._crows, x._cols, x._values), as_size("sparse.topk", "k", k))
+    return Csr(parts[0], parts[1], parts[2], x._shape, unique=True, ordered=False)
+
+
+@register_op("sparse.topk", package=__name__)
+def TOPK(crows: TensorType, cols: TensorType, values: TensorType, k: Dim) -> tuple[TensorType, ...]:
+    check_ordered("sparse.topk", values.dtype)
+    if dims.exceeds(0, k):
+        raise ValueError(f"sparse.topk: k must not be negative; got {k}")
+    nnz = dims.fresh()
+    return crows, TensorType((nnz,), cols.dtype), TensorType((nnz,), values.dtype)

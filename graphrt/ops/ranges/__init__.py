@@ -1,0 +1,25 @@
+"""Lists of positions whose length depends on data."""
+
+from graphrt.core import dims, dtypes
+from graphrt.core.registry import register_op
+from graphrt.core.types import TensorType
+from graphrt.ops.operands import check_indices
+
+
+@register_op("nonzero", package=__name__)
+def NONZERO(flags: TensorType) -> TensorType:
+    """The flat positions of the true ones among some bools."""
+    return TensorType((dims.fresh(),), dtypes.int64)
+
+
+@register_op("ranges", package=__name__)
+def RANGES(starts: TensorType, lengths: TensorType, step: int, op: str) -> tuple[TensorType, ...]:
+    """Runs of these lengths that count from their starts, end to end; and pointers to each run."""
+    check_indices(op, "repeats", lengths)
+    pointers = TensorType((lengths.shape[0] + 1,), dtypes.int64)
+    return TensorType((dims.fresh(),), starts.dtype), pointers
+
+
+def refuse_lengths(op: str, least: int) -> ValueError:
+    fault = f"be negative; got {least}" if least < 0 else "add up to 2**63 or more"
+    return ValueError(f"{op}: repeats must not {fault}")

@@ -1,0 +1,1 @@
+"""Programs: declaring, recording and running them."""

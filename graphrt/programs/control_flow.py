@@ -1,0 +1,260 @@
+"""Control flow that depends on data, in both modes."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphrt.compiler.graph import Graph
+from graphrt.compiler.plan import Body
+from graphrt.core import dims, dtypes
+from graphrt.core.dims import Dims
+from graphrt.core.dtypes import Array
+from graphrt.core.graph import Block, Feed, Value
+from graphrt.core.registry import DEVICES, register_op
+from graphrt.core.shape import UnknownSize
+from graphrt.core.types import TensorType
+from graphrt.dispatch import apply, mode, mode_set, value_of
+from graphrt.layouts.handles import SparseTensor
+from graphrt.layouts.quantized import Quantized
+from graphrt.ops.elementwise import cast
+from graphrt.ops.layout import shape as shape_of
+from graphrt.ops.operands import as_scalar, as_tensor
+from graphrt.programs.structures import leaves, map_leaves
+from graphrt.tensor import Compound, Tensor, wrap
+
+_CARRIED = Tensor, np.ndarray, np.generic, int, float, complex, str, UnknownSize
+
+
+def cond(
+    pred: Any, true_fn: Callable[[], Any] | None = None, false_fn: Callable[[], Any] | None = None
+) -> Any:
+    """`true_fn()` if the one-element bool `pred` holds, and otherwise `false_fn()`.
+
+    In static mode both are traced, and only one runs. They must give the same structure, dtypes and
+    ranks; sizes may differ. Numbers in the result become tensors.
+
+    >>> x = gr.to_tensor([1, 2, 3])
+    >>> gr.static.nn.cond(x.sum() > 5, lambda: x[:1], lambda: -x)
+    Tensor([1], int64[1])
+    """
+    pred, functions = (
+        _as_condition("cond", "pred", pred),
+        (true_fn or type(None), false_fn or type(None)),
+    )
+    if mode.block is None:
+        return _as_tensors("cond", functions[not pred]())
+    blocks = Block(mode.block), Block(mode.block)
+    found = []
+    for block, function in zip(blocks, functions):
+        with mode_set(block=block):
+            found.append(_as_tensors("cond", function()))
+    found[1] = _alike("cond", "the branches", *found)
+    bodies = [_body(block, each) for block, each in zip(blocks, found)]
+    if not bodies[0].graph.results:
+        return found[0]
+    outputs = apply(COND, [pred, *_captured(bodies)], *bodies)
+    return _assembled(found[0], outputs if isinstance(outputs, tuple) else [outputs])
+
+
+def while_loop(
+    cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Sequence[Any]
+) -> list[Any]:
+    """Set `loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds, and return them.
+
+    Each keeps its structure, dtype and rank, but its sizes may change from step to step. In static
+    mode the functions are traced, again if a size proves to change.
+
+    >>> gr.static.nn.while_loop(lambda x: x.sum() < 5, lambda x: gr.concat([x, x]), [gr.ones([2])])
+    [Tensor([1., 1., 1., 1., 1., 1., 1., 1.], float32[8])]
+    """
+    if not isinstance(loop_vars, list | tuple) or not any(x is not None for x in leaves(loop_vars)):
+        raise TypeError(f"while_loop: loop_vars must be a list of tensors; got {loop_vars!r}")
+    state = _as_tensors("while_loop", list(loop_vars))
+
+    def holds(state: list[Any]) -> Tensor:
+        return _as_condition(
+            "while_loop", "the result of cond", cond(*_as_tensors("while_loop", state))
+        )
+
+    def step(state: list[Any]) -> list[Any]:
+        after = body(*_as_tensors("while_loop", state))
+        is_bare = len(state) == 1 and not (isinstance(after, list | tuple) and len(after) == 1)
+        after = _as_tensors(
+            "while_loop", [after] if is_bare or not isinstance(after, list | tuple) else list(after)
+        )
+        return _alike("while_loop", "loop_vars and the result of body", state, after)
+
+    if mode.block is None:
+        while holds(state):
+            state = step(state)
+        return state
+    initial = _parts(state)
+    shapes = [part._type.shape for part in initial]
+    while True:
+        try:
+            repeated = _traced(step, state, initial, shapes)
+        except (IndexError, ValueError):  # perhaps in a branch that these sizes never take
+            unknown: list[Any] = [(None,) * len(shape) for shape in shapes]
+            if shapes == unknown or any(isinstance(x, Compound) for x in leaves(state)):
+                raise
+            shapes = unknown
+            continue
+        given = repeated.graph.parameters[: len(initial)]
+        pairs = zip(given, shapes, _types(repeated))
+        widened = [_kept(value.shape, shape, after.shape) for value, shape, after in pairs]
+        if widened == shapes:
+            break
+        shapes = widened
+    bodies = [_traced(holds, state, initial, shapes), repeated]
+    outputs = apply(WHILE, [*initial, *_captured(bodies, len(initial))], *bodies)
+    return _assembled(state, outputs if isinstance(outputs, tuple) else [outputs])
+
+
+def _as_condition(op: str, name: str, pred: Any) -> Tensor:
+    pred = as_tensor(op, name, pred)
+    if pred.dtype != dtypes.bool_:
+        raise TypeError(f"{op}: {name} must be bool; got {pred._type}")
+    return as_scalar(op, name, pred)
+
+
+def _as_tensors(op: str, structure: Any) -> Any:
+    """Handles of their own, so that an update inside a body changes nothing outside it."""
+
+    def leaf(x: Any) -> Any:
+        if x is not None and not isinstance(x, _CARRIED):
+            raise TypeError(
+                f"{op}: can carry only tensors, numbers and None; got {type(x).__name__}"
+            )
+        if isinstance(x, SparseTensor):  # ops differ in the dtype of the indices that they give
+            *indices, values = x._components().values()
+            return x._rebuilt([*(cast(part, dtypes.int64) for part in indices), values], x._shape)
+        return x if x is None else as_tensor(op, "a value", x)._handle()
+
+    return map_leaves(leaf, structure)
+
+
+def _alike(op: str, what: str, first: Any, second: Any) -> Any:
+    """`second` in the containers and key order of `first`, with which it must agree."""
+    a, b = _form(first), _form(second)
+    if a != b:
+        raise TypeError(f"{op}: {what} must agree in structure, dtype and rank; got {a} and {b}")
+    return map_leaves(lambda _, x: x, first, second)
+
+
+def _form(x: Any) -> Any:
+    if isinstance(x, dict):
+        return {key: _form(item) for key, item in x.items()}
+    if isinstance(x, list | tuple):
+        return list(map(_form, x))
+    if isinstance(x, SparseTensor):
+        return f"{x.ndim}-d {x.layout} of {_form(x._components())}"
+    if isinstance(x, Quantized):
+        return f"{x.ndim}-d quantised along {list(x._axes)}"
+    return x if x is None else f"{x.ndim}-d {dtypes.name_of(x.dtype)}"
+
+
+def _parts(structure: Any) -> list[Tensor]:
+    """The dense tensors in a structure. Another one gives its components and then its shape."""
+    parts = []
+    for x in leaves(structure):
+        if isinstance(x, Compound):
+            parts += [*x._components().values(), shape_of(x)]
+        elif x is not None:
+            parts.append(x)
+    return parts
+
+
+def _assembled(like: Any, parts: Sequence[Tensor]) -> Any:
+    """Undo `_parts`."""
+    rest = iter(parts)
+
+    def leaf(x: Tensor | None) -> Tensor | None:
+        if isinstance(x, Compound):
+            x = x._rebuilt([next(rest) for _ in x._components()], next(rest)._elements())
+            return x._unordered() if isinstance(x, SparseTensor) else x
+        return None if x is None else next(rest)
+
+    return map_leaves(leaf, like)
+
+
+def _body(block: Block, structure: Any, given: Sequence[Value] = ()) -> Body:
+    with mode_set(block=block):
+        return Body(Graph.of(block, [value_of(block, part) for part in _parts(structure)], given))
+
+
+def _traced(
+    function: Callable[[Any], Any], like: Any, initial: list[Tensor], shapes: list[Any]
+) -> Body:
+    """The body of `function` on loop values of these shapes, in which None is any size."""
+    block, given = Block(mode.block), list[Value]()
+    for number, (part, shape) in enumerate(zip(initial, shapes)):
+        type_ = TensorType(
+            tuple(dims.fresh() if size is None else size for size in shape), part.dtype
+        )
+        given += block.add_feed(Feed(f"loop{number}", type_, "dense"), {f"loop{number}": type_})
+    with mode_set(block=block):
+        return _body(block, function(_assembled(like, list(map(wrap, given)))), given)
+
+
+def _kept(given: Dims, assumed: Any, after: Dims) -> tuple[Any, ...]:
+    return tuple(
+        size if before == later else None for before, size, later in zip(given, assumed, after)
+    )
+
+
+def _types(body: Body) -> list[TensorType]:
+    return [result.type for result in body.graph.results if isinstance(result, Value)]
+
+
+def _captured(bodies: Sequence[Body], carried: int = 0) -> list[Tensor]:
+    return [wrap(value) for body in bodies for value in body.graph.parameters[carried:]]
+
+
+def _outer_types(first: Sequence[TensorType], second: Sequence[TensorType]) -> Any:
+    """What holds of values that have one or the other of these types."""
+    types = tuple(
+        TensorType(
+            tuple(
+                m if isinstance(m, int) and m == n else dims.fresh()
+                for m, n in zip(a.shape, b.shape)
+            ),
+            a.dtype,
+        )
+        for a, b in zip(first, second)
+    )
+    return types if len(types) > 1 else types[0]
+
+
+@register_op("cond", aliases=True, pure=False, holds_arrays=True, attrs=("true", "false"))
+def COND(*arguments: Any) -> Any:
+    return _outer_types(*map(_types, arguments[-2:]))
+
+
+def _cond(device: str, pred: Array, *arguments: Any) -> Any:
+    *captured, true, false = arguments
+    cut = len(true.graph.parameters)
+    branch, own = (true, captured[:cut]) if pred else (false, captured[cut:])
+    results = branch.plan(device).run(own)
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+@register_op("while_loop", aliases=True, pure=False, holds_arrays=True, attrs=("cond", "body"))
+def WHILE(*arguments: Any) -> Any:
+    return _outer_types(arguments[:-2], _types(arguments[-1]))
+
+
+def _while(device: str, *arguments: Any) -> Any:
+    *inputs, cond, body = arguments
+    count, cut = len(body.graph.results), len(cond.graph.parameters)
+    state, for_cond, for_body = inputs[:count], inputs[count:cut], inputs[cut:]
+    holds, step = cond.plan(device).run, body.plan(device).run
+    while holds(state + for_cond)[0]:
+        state = step(state + for_body)
+    return tuple(state) if count > 1 else state[0]
+
+
+for _device in DEVICES:
+    COND.kernel(_device)(functools.partial(_cond, _device))
+    WHILE.kernel(_device)(functools.partial(_while, _device))

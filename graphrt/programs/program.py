@@ -1,0 +1,199 @@
+"""`Program`, and the switches that say which one ops are recorded into."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from graphrt.backends.places import Default, PlaceLike, as_place, default
+from graphrt.compiler import passes
+from graphrt.compiler.graph import Graph, Result
+from graphrt.compiler.plan import Plan
+from graphrt.core.graph import Block, Call, Feed, Value
+from graphrt.core.printing import format_block
+from graphrt.dispatch import Mode, mode, mode_set, stray
+from graphrt.programs.feeds import Reader
+from graphrt.tensor import Compound, Tensor, wrap
+
+if TYPE_CHECKING:
+    import graphviz
+
+
+class Program:
+    """A graph of ops on placeholders, built inside `program_guard` and run by an `Executor`.
+
+    >>> program = gr.static.Program()
+    >>> with gr.static.program_guard(program):
+    ...     y = gr.static.data("x", ["batch", 3]) * 2
+    >>> print(program)
+    x: float32[batch, 3] = feed()
+    %0: float32[] = constant(2)
+    %1: float32[batch, 3] = multiply(x, %0)
+    """
+
+    def __init__(self) -> None:
+        self._block = Block()
+        self._placeholders: dict[str, Tensor] = {}  # the latest of each name
+        self._plans: dict[tuple[tuple[Result, ...], bool, str], tuple[Plan, Reader]] = {}
+
+    def __str__(self) -> str:
+        return format_block(self._block).rstrip() or "(an empty Program)"
+
+    def __repr__(self) -> str:
+        return f"<Program of {len(self._block.nodes)} nodes, with feeds {list(self._placeholders)}>"
+
+    def draw(self, fetch_list: Any = None, *, optimized: bool = False) -> graphviz.Digraph:
+        """A picture of the graph. Its `source` is DOT text; rendering it needs Graphviz's `dot`.
+
+        Args:
+            fetch_list: draw only what these need. By default everything is drawn, and the fetches
+                are those of earlier runs; before any, the outputs that no op uses.
+            optimized: draw what a run does, with a box around each group of ops that is one loop.
+        """
+        from graphrt.viz.picture import draw  # importing graphviz would slow every start
+
+        graph = self._graph("draw", fetch_list)
+        graph = passes.optimize(graph) if optimized else graph
+        nodes = (
+            [*feeds_of(graph), *graph.nodes]
+            if optimized or fetch_list is not None
+            else self._block.nodes
+        )
+        return draw(nodes, [result for result in graph.results if isinstance(result, Value)])
+
+    def source(self, fetch_list: Any = None) -> str:
+        """The Python that is generated for these fetches: the run, and then each of its loops.
+
+        The fetches are by default those that `draw` shows, and the device is the default one.
+        """
+        graph = passes.optimize(self._graph("source", fetch_list))
+        return "\n\n".join(Plan(graph, default.place.device).sources())
+
+    def _graph(self, op: str, fetch_list: Any) -> Graph:
+        if fetch_list is not None:
+            return Graph.of(self._block, self._results(self._fetches(op, fetch_list)))
+        results = [result for results, *_ in list(self._plans) for result in results]
+        if not results:
+            used = {value for node in self._block.nodes for value in node.operands()}
+            made = (
+                value
+                for node in self._block.nodes
+                if isinstance(node, Call)
+                for value in node.outputs
+            )
+            results = [value for value in made if value not in used]
+        return Graph.of(self._block, list(dict.fromkeys(results)))
+
+    def _fetches(self, op: str, fetch_list: Any) -> list[Tensor]:
+        """The tensors that a fetch list names. It may be nested, or a single item."""
+        if isinstance(fetch_list, Tensor):
+            return [fetch_list]
+        if isinstance(fetch_list, (list, tuple)):
+            tensors = []
+            for item in fetch_list:
+                tensors += [item] if type(item) is Tensor else self._fetches(op, item)
+            return tensors
+        if not isinstance(fetch_list, str):
+            got = type(fetch_list).__name__
+            raise TypeError(f"{op}: fetch_list must hold tensors or their names; got {got}")
+        if fetch_list in self._placeholders:
+            return [self._placeholders[fetch_list]]
+        for value in (value for node in self._block.nodes for value in node.outputs):
+            if value.name == fetch_list:
+                return [wrap(value)]
+        raise ValueError(f"{op}: the Program has nothing named {fetch_list!r} to fetch")
+
+    def _plan(self, fetches: list[Tensor], optimize: bool, device: str) -> tuple[Plan, Reader]:
+        key = self._results(fetches), optimize, device
+        if (found := self._plans.get(key)) is None:
+            graph = Graph.of(self._block, key[0])
+            plan = Plan(passes.optimize(graph) if optimize else graph, device)
+            found = self._plans[key] = plan, Reader(feeds_of(graph), device)
+        return found
+
+    def _results(self, fetches: list[Tensor]) -> tuple[Result, ...]:
+        """Each dense fetch, and the components and shape of each other one."""
+        results: list[Result] = []
+        for tensor in fetches:
+            if isinstance(tensor, Compound):
+                results += [*map(self._value, tensor._components().values()), tensor._shape]
+            else:
+                results.append(self._value(tensor))
+        return tuple(results)
+
+    def _value(self, tensor: Tensor) -> Value:
+        data = tensor._data
+        if not isinstance(data, Value):
+            return self._block.add_constant(data)
+        if data.node.block.parent is not None:
+            raise stray("a fetch", data)
+        if data.node.block is not self._block:
+            raise ValueError(f"cannot fetch {data!r}: it belongs to another Program")
+        return data
+
+
+def feeds_of(graph: Graph) -> list[Feed]:
+    nodes = dict.fromkeys(value.node for value in graph.parameters)
+    return [node for node in nodes if isinstance(node, Feed)]
+
+
+class _Defaults(threading.local):
+    """The class attributes are what threads see outside any guard."""
+
+    main = Program()
+    startup = Program()
+
+
+_defaults = _Defaults()
+
+
+def default_main_program() -> Program:
+    """The Program of this thread's innermost `program_guard`, or else the global one."""
+    return _defaults.main
+
+
+def default_startup_program() -> Program:
+    """The startup Program that goes with `default_main_program()`."""
+    return _defaults.startup
+
+
+@contextmanager
+def program_guard(main_program: Program, startup_program: Program | None = None) -> Iterator[None]:
+    """Record this thread's ops into `main_program`, with or without `enable_static()`."""
+    startup = _defaults.startup if startup_program is None else startup_program
+    for program in (main_program, startup):
+        if not isinstance(program, Program):
+            raise TypeError(f"program_guard: expected a Program; got {type(program).__name__}")
+    before = _defaults.main, _defaults.startup
+    _defaults.main, _defaults.startup = main_program, startup
+    try:
+        with mode_set(block=main_program._block):
+            yield
+    finally:
+        _defaults.main, _defaults.startup = before
+
+
+def name_scope(prefix: str | None = None) -> AbstractContextManager[None]:
+    """Group the ops recorded inside under a name, in text and in pictures."""
+    if not isinstance(prefix, str | None):
+        raise TypeError(f"name_scope: prefix must be a string; got {prefix!r}")
+    return mode_set(scope=(*mode.scope, prefix) if prefix else mode.scope)
+
+
+def enable_static() -> None:
+    """Record ops into the global Program, in every thread, until `disable_static()`."""
+    Mode.block = _Defaults.main._block
+
+
+def disable_static(place: PlaceLike = None) -> None:
+    """Run ops at once again, outside any `program_guard`; on `place`, if one is given."""
+    if place is not None:
+        Default.place = as_place("disable_static", place)
+    Mode.block = None
+
+
+def in_dynamic_mode() -> bool:
+    """Whether this thread's ops run at once."""
+    return mode.block is None
