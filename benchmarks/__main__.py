@@ -97,9 +97,10 @@ def report_irregular(ops: list[str], args: argparse.Namespace) -> None:
         for each in workloads:
             eager, executor, *peers = (times[c].get(each.title, math.inf) for c in contenders)
             ratios.append(min(peers) / eager)
+            missed = " (missed)" * (ratios[-1] < irregular.TARGETS.get(each.op, 1))
             cells[each.op].append(
                 f"{eager * 1e3:.2f}, {executor * 1e3:.2f} | {ratios[-1]:.1f} "
-                f"{'NT'[peers[1] < peers[0]]}{' (missed)' * (ratios[-1] < irregular.TARGETS.get(each.op, 1))}"
+                f"{'NT'[peers[1] < peers[0]]}{missed}"
             )
     names = (Path(graph).name.split(".")[0] for graph in graphs)
     print(f"| Op | Target | {' | '.join(f'{name}, ms | Speed-up' for name in names)} |")

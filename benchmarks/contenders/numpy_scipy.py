@@ -117,7 +117,7 @@ IRREGULAR = {
     "unique_consecutive": _runs,
     "searchsorted": lambda x, values: x.searchsorted(values),
     "isin": lambda x, members: np.isin(x, members),
-    "kthvalue": lambda x: np.partition(x, 299)[:, 299],
+    "kthvalue": lambda x: x[np.arange(len(x)), np.argpartition(x, 299)[:, 299]],
     "median": lambda x: np.median(x, 1),
     "segment_softmax": _segment_softmax,
     "segment_topk": _segment_topk,

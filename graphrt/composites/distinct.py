@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from graphrt.backends.cuda.array import DeviceArray
-from graphrt.composites.picking import repeat_interleave
 from graphrt.composites.scattering import scattered
 from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_axis, as_flag
@@ -19,14 +18,15 @@ from graphrt.ops.creation import arange, full, zeros, zeros_like
 from graphrt.ops.elementwise import cast
 from graphrt.ops.gather import gather
 from graphrt.ops.joining import concat
-from graphrt.ops.layout import FLATTEN, flatten, transpose
+from graphrt.ops.layout import flatten, transpose
 from graphrt.ops.logic import isnan
 from graphrt.ops.operands import TensorLike, as_tensor, check_indices
-from graphrt.ops.ranges import NONZERO
+from graphrt.ops.ranges import NONZERO, RUN_NUMBERS
 from graphrt.ops.searching import comparable, searchsorted
 from graphrt.ops.sort import check_ordered
 from graphrt.tensor import Tensor, method, wrap
 
+SAMPLE = 1024  # elements that mostly show at once that a table will not do
 MAX_TABLE_RATIO = 2  # of the range of some integers to their count: a table then beats sorting
 
 
@@ -112,6 +112,9 @@ def _small_range(x: Tensor, count: int) -> tuple[int, int] | None:
     """The least of some integers and the length of a table for them, if that is worth making."""
     if x.dtype.kind != "i" or not x.size:
         return None
+    first = _rows(x, 0, min(len(x), SAMPLE))
+    if len(x) > SAMPLE and first.max().item() - first.min().item() > MAX_TABLE_RATIO * count:
+        return None
     low, high = x.min().item(), x.max().item()
     if not -(2**62) < low <= high < 2**62:
         return None
@@ -137,14 +140,14 @@ def _by_table(x: Tensor, low: int, size: int) -> dict[str, Any]:
 
 
 def _by_order(x: Tensor) -> dict[str, Any]:
-    columns = transpose(apply(FLATTEN, (x[..., None],), 1, x.ndim + 1), [1, 0])
-    order = columns[-1].argsort() if len(columns) else arange(len(x))
+    columns = x[None] if x.ndim == 1 else transpose(flatten(x, 1), [1, 0])
+    order = (x if x.ndim == 1 else columns[-1]).argsort() if len(columns) else arange(len(x))
     for column in reversed(range(len(columns) - 1)):
         order = order[columns[column][order].argsort()]
     runs = _runs(x[order], nans_tie=True)
     return runs | {
         "index": lambda: order[runs["index"]()],
-        "inverse": lambda: scattered("unique", order, order, runs["inverse"](), "assign"),
+        "inverse": lambda: apply(RUN_NUMBERS, (order, runs["index"]())),
     }
 
 
@@ -160,7 +163,7 @@ def _runs(x: Tensor, nans_tie: bool) -> dict[str, Any]:
     return {
         "values": lambda: x[starts],
         "index": lambda: starts,
-        "inverse": lambda: repeat_interleave(arange(len(starts)), counts()),
+        "inverse": lambda: apply(RUN_NUMBERS, (arange(len(x)), starts)),
         "counts": counts,
     }
 

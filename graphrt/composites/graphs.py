@@ -45,14 +45,21 @@ def segment_softmax(
     return softmax_by_ids(op, shaped(op, "data", data, "start with", ids._type.shape), ids, count)
 
 
-def softmax_by_ids(op: str, data: Tensor, ids: Tensor, count: Dim) -> Tensor:
+def softmax_by_ids(
+    op: str, data: Tensor, ids: Tensor, count: Dim, offsets: Tensor | None = None
+) -> Tensor:
+    """The ids are in range. If they ascend, `offsets` may say where each starts."""
     check_ordered(op, data.dtype)
     data, dtype = in_floats(op, data)
     sizes = list(map(public, (count, *data._type.shape[1:])))
     with beside(op, data, ids):
-        peaks = scattered(op, full(sizes, -math.inf, data.dtype), ids, data, "maximum")
-        powers = _powers(data, peaks, ids)
-        totals = apply(SCATTER, (full(sizes, 0, "float64"), ids, powers), "add", op)
+        if offsets is None:
+            peaks = scattered(op, full(sizes, -math.inf, data.dtype), ids, data, "maximum")
+            powers = _powers(data, peaks, ids)
+            totals = apply(SCATTER, (full(sizes, 0, "float64"), ids, powers), "add", op)
+        else:
+            powers = _powers(data, over_spans("max", data, offsets), ids)
+            totals = over_spans("sum", powers, offsets)
     return cast(_shares(powers, cast(1 / totals, data.dtype), ids), dtype)
 
 

@@ -213,7 +213,7 @@ def repeat_interleave(x: TensorLike, repeats: TensorLike, axis: int | None = Non
     axis = as_axis(op, axis or 0, x.ndim)
     size = x._type.shape[axis]
     repeats = stretched(op, "repeats", repeats, (size,))
-    if x.ndim == 1 and x.dtype in dtypes.INTEGERS:
+    if x.ndim == 1 and x.dtype.itemsize <= 8:
         return apply(RANGES, (x, repeats), 0, op)[0]
     with beside(op, x, repeats):
         sources, _ = apply(RANGES, (arange(public(size)), repeats), 0, op)

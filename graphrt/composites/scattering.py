@@ -1,21 +1,32 @@
 """Writing and adding at indices. Each gives a new tensor, and repeats bit for bit."""
 
+import numpy as np
+
 from graphrt.composites.picking import along, as_vector, flat_positions, rows_and_offsets, stretched
 from graphrt.core import dtypes
 from graphrt.core.arguments import as_axis, as_flag
 from graphrt.core.dims import Dim
+from graphrt.core.dtypes import Array
 from graphrt.core.registry import register_op
 from graphrt.core.shape import public
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, beside
 from graphrt.ops.arithmetic import maximum
 from graphrt.ops.checks import shaped
-from graphrt.ops.composite import written_in_ops
+from graphrt.ops.composite import in_ops, written_in_ops
 from graphrt.ops.creation import zeros
 from graphrt.ops.elementwise import as_update, cast
 from graphrt.ops.indexing import READ
 from graphrt.ops.layout import FLATTEN, flatten, reshape, transpose
-from graphrt.ops.operands import SizeLike, TensorLike, as_indices, as_size, as_tensor, check_indices
+from graphrt.ops.operands import (
+    SizeLike,
+    TensorLike,
+    as_indices,
+    as_size,
+    as_tensor,
+    check_indices,
+    unsigned_limit,
+)
 from graphrt.ops.scatter import SCATTER
 from graphrt.tensor import Tensor, method
 
@@ -167,7 +178,14 @@ def LIMIT(ids: TensorType, least: Dim, op: str) -> TensorType:
     return TensorType((), dtypes.int64)
 
 
-@written_in_ops(LIMIT)
+@LIMIT.kernel("cpu")
+def _limit_in_one_pass(ids: Array, least: int, op: str) -> Array:
+    if (limit := unsigned_limit(ids)) >= 1 << 8 * ids.itemsize - 1:
+        return in_ops("cpu", _limit, ids, least, op)
+    return np.array(max(limit, least), np.int64)
+
+
+@written_in_ops(LIMIT, "cuda")
 def _limit(ids: Tensor, least: int, op: str) -> Tensor:
     low, high = (ids.min().item(), ids.max().item()) if len(ids) else (0, -1)
     if low < 0:

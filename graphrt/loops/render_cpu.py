@@ -53,13 +53,17 @@ class Renderer(Writer):
     def _write_loops(self, nest: Nest) -> None:
         rows = nest.variables[: len(nest.variables) - self.has_columns]
         extents = [self._name(variable.args[0]) for variable in rows]
-        self._scopes.append(scope := Scope(frozenset(rows)))
-        rest = "row"
-        for number, variable in reversed(list(enumerate(rows))):
-            scope.names[variable] = f"i{number}" if number else rest
-            if number:
-                scope.lines.append(f"rest, i{number} = divmod({rest}, {extents[number]})")
-                rest = "rest"
+        # Indices are found once and then count on: a division for each row would slow short ones.
+        names, rest, steps = [f"i{number}" for number in range(len(rows))], "start", list[str]()
+        for name, extent in list(zip(names, extents))[:0:-1]:
+            self._emit(f"i0, {name} = divmod({rest}, {extent})")
+            rest = "i0"
+        for name, extent in zip(names, extents) if len(rows) > 1 else ():
+            carry = [f"if {name} == {extent}:", *indented([f"{name} = 0", *steps])]
+            steps = [f"{name} += 1", *(carry if steps else [])]
+        self._scopes.append(
+            Scope(frozenset(rows), names=dict(zip(rows, names if steps else ["row"])))
+        )
         if self.has_columns:
             column = nest.variables[-1]
             self._width = self._name(column.args[0])
@@ -73,6 +77,7 @@ class Renderer(Writer):
             self._close("for j in range(left, right, LANES):", "j_left = right - j")
         else:
             self._emit(f"write(out, row, 1, {self._name(nest.element)}, 1)")
+        self._emit(*steps)
         self._close("for row in range(start, stop):")
 
     def _keep_repeated(self, nest: Nest) -> Expr | None:
@@ -170,8 +175,9 @@ class Renderer(Writer):
         total, j = f"total{number}", f"j{number}"
         nothing = self._name(ir.identity(x.detail, x.dtype))
         first, last, outer_lane = self._name(start), self._name(stop), self._lane_of(x)
-        # Ragged spans are mostly shorter than a vector.
-        in_lanes = not outer_lane and _suits_lanes(variable, term) and not is_ragged(x)
+        # Ragged spans are mostly too short to repay a vector of scattered loads.
+        is_scattered = is_ragged(x) and indirections(term) > 1
+        in_lanes = not outer_lane and _suits_lanes(variable, term) and not is_scattered
         self._scopes.append(
             Scope(frozenset([variable]), variable if in_lanes else None, names={variable: j})
         )

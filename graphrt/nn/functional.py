@@ -234,7 +234,7 @@ def _bags(
         offsets, ids = arange(bags) * length, ids.flatten()
     rows = _real_rows(weight, ids)
     rows = rows if factors is None else rows * unsqueeze(factors.flatten(), -1)
-    return segments.over_spans(mode, rows, *apply(segments.BAGS, (offsets, ids), "embedding_bag"))
+    return segments.over_spans(mode, rows, apply(segments.BAGS, (offsets, ids), "embedding_bag"))
 
 
 def one_hot(x: TensorLike, num_classes: SizeLike) -> Tensor:

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphrt.backends.cpu import memory
+from graphrt.backends.cpu import memory, threads
 from graphrt.backends.cuda.array import constant
 from graphrt.core import arrays, dims, dtypes
 from graphrt.core.arguments import as_int
@@ -53,11 +53,21 @@ def check_indices(op: str, name: str, indices: TensorType) -> None:
         raise TypeError(f"{op}: {name} must be int32 or int64; got {dtypes.name_of(indices.dtype)}")
 
 
+def unsigned_limit(indices: Array) -> int:
+    """One more than the largest of a vector of indices, of which a negative one reads as vast."""
+    if not len(indices):
+        return 0
+    unsigned = indices.view(f"u{indices.itemsize}")
+    peaks = threads.over_range(lambda a, b: unsigned[a:b].max(), len(indices), len(indices))
+    return int(max(peaks)) + 1
+
+
 def first_outside(coordinates: Array, size: int) -> int | None:
     """Where the first of some indices is that is negative, or not below `size`."""
-    unsigned = coordinates.view(f"u{coordinates.itemsize}")
-    size = min(size, 1 << 8 * coordinates.itemsize - 1)  # negative ones read as this or more
-    return int((unsigned >= size).argmax()) if len(unsigned) and unsigned.max() >= size else None
+    size = min(size, 1 << 8 * coordinates.itemsize - 1)
+    if unsigned_limit(coordinates) <= size:
+        return None
+    return int(((coordinates < 0) | (coordinates >= size)).argmax())
 
 
 def check_numeric(op: str, name: str, x: TensorType) -> None:

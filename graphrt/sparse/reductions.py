@@ -12,7 +12,7 @@ from graphrt.layouts.formats import as_coo, coordinates, to_sparse_coo
 from graphrt.layouts.handles import Coo, Csr, SparseTensor, expect
 from graphrt.layouts.merging import in_layout_of, with_dtype, without_duplicates
 from graphrt.nn import functional
-from graphrt.ops.creation import arange, zeros, zeros_like
+from graphrt.ops.creation import zeros, zeros_like
 from graphrt.ops.elementwise import cast
 from graphrt.ops.joining import concat, stack
 from graphrt.ops.ranges import NONZERO
@@ -67,8 +67,7 @@ def sum(
 
 def _row_sums(x: Csr) -> Csr:
     with beside("sparse.sum", x):
-        order = arange(public(x._values._type.shape[0]))
-        sums = cast(over_spans("sum", x._values, x._crows, order), x.dtype)
+        sums = cast(over_spans("sum", x._values, x._crows), x.dtype)
         is_stored = x._crows[1:] > x._crows[:-1]
         crows = cast(concat([zeros([1], "int64"), is_stored.cumsum()]), x._crows.dtype)
     rows = apply(NONZERO, (is_stored,))
@@ -85,10 +84,12 @@ def softmax(x: Tensor, axis: int = -1) -> Tensor:
     x = expect(op, x, SparseTensor)
     axis = as_axis(op, axis, x.ndim)
     x = without_duplicates(x)
-    if isinstance(x, Csr) and x.ndim == 2:
+    if isinstance(x, Csr) and x.ndim == 2 and axis:
         return x._with_values(
-            softmax_by_ids(op, x._values, coordinates(x, 1 - axis), x._shape[1 - axis])
+            softmax_by_ids(op, x._values, coordinates(x, 0), x._shape[0], x._crows)
         )
+    if isinstance(x, Csr) and x.ndim == 2:
+        return x._with_values(softmax_by_ids(op, x._values, x._cols, x._shape[1]))
     indices = as_coo(x)._indices
     if axis >= len(indices):
         return x._with_values(functional.softmax(x._values, axis + 1 - len(indices)))

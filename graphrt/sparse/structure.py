@@ -18,6 +18,7 @@ from graphrt.layouts.duplicates import coalesce
 from graphrt.layouts.formats import as_coo, check_fits, coordinates, to_sparse_coo
 from graphrt.layouts.handles import Coo, Csr, SparseTensor, expect
 from graphrt.layouts.merging import in_layout_of, same_shape, with_dtype
+from graphrt.layouts.rows import PICK, TRANSPOSE
 from graphrt.ops import joining
 from graphrt.ops.composite import written_in_ops
 from graphrt.ops.creation import arange
@@ -35,7 +36,6 @@ from graphrt.ops.operands import (
 from graphrt.ops.ranges import NONZERO, RANGES
 from graphrt.ops.scatter import RAVEL
 from graphrt.ops.searching import searchsorted
-from graphrt.ops.segments import SEGMENTS
 from graphrt.tensor import Tensor, method_of
 
 
@@ -60,9 +60,8 @@ def transpose(x: Tensor, perm: Sequence[int]) -> Tensor:
     if axes == sorted(axes):
         return x._handle()
     if isinstance(x, Csr) and x.ndim == 2:
-        crows, order = apply(SEGMENTS, (x._cols,), shape[0], op)
-        parts = cast(crows, x._cols.dtype), coordinates(x, 0)[order], x._values[order]
-        return Csr(*parts, shape, unique=x._unique, ordered=x._unique)
+        crows, cols, values = apply(TRANSPOSE, (x._crows, x._cols, x._values), shape[0])
+        return Csr(crows, cols, values, shape, unique=x._unique, ordered=x._unique)
     coo = as_coo(x)
     count = next(n for n in range(coo._sparse_dim, x.ndim + 1) if max(axes[:n]) < n)
     coo = _with_coordinates(coo, count)
@@ -92,10 +91,7 @@ def gather(x: Tensor, index: TensorLike, axis: int | None = None) -> Tensor:
         index._type.shape + x._shape[1:],
     )
     if isinstance(x, Csr) and x.ndim == 2:
-        starts = x._crows[rows]
-        picks, crows = apply(RANGES, (starts, x._crows[rows + 1] - starts), 1, op)
-        crows = apply(POINTERS, (crows, picks), op)
-        return Csr(crows, x._cols[picks], x._values[picks], shape, x._unique, x._ordered)
+        return _picked(x, rows, None, shape)
     coo = coalesce(as_coo(x))
     starts, ends = (searchsorted(coordinates(coo, 0), rows, right=right) for right in (False, True))
     picks, _ = apply(RANGES, (starts, ends - starts), 1, op)
@@ -103,6 +99,11 @@ def gather(x: Tensor, index: TensorLike, axis: int | None = None) -> Tensor:
         owners = repeat_interleave(arange(public(shape[0])), ends - starts)
     indices = joining.concat([owners[None], coo._indices[1:].gather(picks, 1)])
     return in_layout_of(x, Coo(indices, coo._values[picks], shape, coalesced=True))
+
+
+def _picked(x: Csr, rows: Tensor, window: Dims | None, shape: Dims) -> Csr:
+    crows, cols, values = apply(PICK, (x._crows, x._cols, x._values, rows), window)
+    return Csr(crows, cols, values, shape, x._unique, x._ordered)
 
 
 @register_op("sparse.pointers", aliases=True)
@@ -136,13 +137,13 @@ def _sliced(x: Any, spans: dict[int, Any]) -> Tensor:
     spans = {
         axis: apply(SPAN, (), x._shape[axis], *pair)._elements() for axis, pair in spans.items()
     }
-    if isinstance(x, Csr) and x.ndim == 2 and 0 in spans:
-        first, length = spans.pop(0)
-        with beside("sparse.slice", x):
-            x = gather(x, arange(public(first), public(first + length)))
     if not spans:
         return x._handle()
     shape = tuple(spans[axis][1] if axis in spans else size for axis, size in enumerate(x._shape))
+    if isinstance(x, Csr) and x.ndim == 2:
+        first, length = spans.get(0, (0, shape[0]))
+        with beside("sparse.slice", x):
+            return _picked(x, arange(public(first), public(first + length)), spans.get(1), shape)
     count, inside = x.ndim + 1 - x._values.ndim, None
     key = [
         (spans[a][0], sum(spans[a]), None) if a in spans else WHOLE for a in range(count, x.ndim)
@@ -164,9 +165,6 @@ def _sliced(x: Any, spans: dict[int, Any]) -> Tensor:
             else at
         )
 
-    if isinstance(x, Csr) and x.ndim == 2:
-        crows = cast(searchsorted(picks, x._crows), x._crows.dtype)
-        return Csr(crows, moved(1), values[picks], shape, x._unique, x._ordered)
     is_ordered = x._ordered if isinstance(x, Csr) else x._coalesced
     return in_layout_of(
         x, Coo(joining.stack(list(map(moved, range(count)))), values[picks], shape, is_ordered)

@@ -192,3 +192,19 @@ def test_sparse_products_in_batches(rng):
     same(best, column, row)
     same(gr.jit.to_static(lambda x, y: gr.topk(x @ y, 2)), column, row.toarray())
     same(lambda x, y: (x.to_sparse_coo() @ y).to_dense(), column, row)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [3 * PIECE + 5, *HUGE])
+def test_scatters_and_repeats(rng, n, dtype):
+    x, rows = whole_numbers(rng, (7, 2), dtype), whole_numbers(rng, (n, 2), dtype)
+    same(
+        lambda x, i, rows: (x.index_add(i, 0, rows), x.scatter(i, rows), x[:, 0].repeat_interleave(3)),
+        x, skewed(rng, 7, n), rows, rounds=dtype == "float16",
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize("dtype", ORDERED)
+def test_searching_and_distinct_elements(rng, dtype):
+    x = elements(rng, (TILE + 3,), dtype, "ties")
+    same(lambda x: (gr.searchsorted(x.sort(), x), *x.unique(True, True, True), x.isin(x[:2])), x)

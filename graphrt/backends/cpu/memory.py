@@ -99,13 +99,18 @@ def copy(source: Array) -> Array:
     """A C-contiguous, aligned copy."""
     if source.nbytes < MIN_RECYCLED_BYTES or source.dtype.kind == "T":
         return source.copy()
-    result = target = empty(source.shape, source.dtype)
-    if source.flags.c_contiguous:
+    result = empty(source.shape, source.dtype)
+    assign(result, source)
+    return result
+
+
+def assign(target: Array, source: Array) -> None:
+    """`target[...] = source`, of one shape, in threads."""
+    if source.flags.c_contiguous and target.flags.c_contiguous:
         target, source = target.reshape(-1), source.reshape(-1)
     while len(target) == 1 and target.ndim > 1:
         target, source = target[0], source[0]
     threads.over_range(_assign, len(target), source.nbytes // 8, target, source)
-    return result
 
 
 def _fill(target: Array, value: Any, start: int, stop: int) -> None:

@@ -359,6 +359,12 @@ def lowest_bit(bits: Any) -> Lowering:
 
 
 @instruction
+def count_bits(bits: Any) -> Lowering:
+    """How many bits of an int64 are set."""
+    return types.int64, lambda e, b: e.builder.ctpop(b)
+
+
+@instruction
 def multiply_high(a: Any, b: Any) -> Lowering:
     """The upper half of the product of two uint64 scalars."""
     wide = ir.IntType(128)

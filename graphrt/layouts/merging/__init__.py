@@ -102,7 +102,7 @@ def ALIGN(
 
 
 @written_in_ops(ALIGN, "cuda")
-def _align_as_coo(*arguments: Any) -> tuple[Tensor, ...]:
+def align_as_coo(*arguments: Any) -> tuple[Tensor, ...]:
     x, y = (as_coo(Csr(*arguments[at : at + 3], arguments[-1], True, True)) for at in (0, 3))  # type: ignore[call-arg]
     both, first, second = _aligned_coo(x, y)
     rows = to_sparse_csr(both)

@@ -1,14 +1,20 @@
 """The CPU kernels that walk the ordered rows of CSR tensors."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from graphrt.backends.cpu import memory, threads
-from graphrt.backends.cpu.jit import kernel
+from graphrt.backends.cpu import memory, simd, threads
+from graphrt.backends.cpu.jit import helper, kernel
 from graphrt.core.dtypes import Array
 from graphrt.core.types import Sizes
 from graphrt.layouts.formats import check_fits
-from graphrt.layouts.merging import ALIGN, ORDER, order_as_coo
+from graphrt.layouts.merging import ALIGN, ORDER, align_as_coo, order_as_coo
 from graphrt.ops.composite import in_ops
+
+BLOCK, BOTH_BLOCKS = 32, 64  # entries of a side that are compared at once
 
 
 @ORDER.kernel("cpu")
@@ -33,60 +39,75 @@ def _rows_ascend(crows: Array, cols: Array, start: int, stop: int) -> bool:
 
 @ALIGN.kernel("cpu")
 def _align(*arguments: Array) -> tuple[Array, ...]:
-    """Each range of rows is merged where it would start with no shared entry, then moved up."""
     x_crows, x_cols, x_values, y_crows, y_cols, y_values, _ = arguments
-    room, word = (
-        len(x_cols) + len(y_cols),
-        f"i{x_values.itemsize}" if x_values.itemsize < 16 else x_values.dtype,
-    )
-    starts = np.add(x_crows, y_crows, dtype=np.int64)
-    outs = [
-        memory.empty((room,), dtype) for dtype in (x_cols.dtype, x_values.dtype, x_values.dtype)
-    ]
+    if x_values.itemsize > 8:
+        return in_ops("cpu", align_as_coo, *arguments)
+    crows, word = np.add(x_crows, y_crows, dtype=np.int64), f"i{x_values.itemsize}"
+    cuts = threads.ragged_cuts(crows, 4 * int(crows[-1]))
     sides = x_crows, x_cols, x_values.view(word), y_crows, y_cols, y_values.view(word)
-    cuts, ends = (
-        threads.weighted_cuts(starts, threads.count_threads(4 * room)),
-        np.empty_like(starts),
-    )
-    threads.over_cuts(
-        _merge_rows, cuts, *sides, ends, outs[0], outs[1].view(word), outs[2].view(word)
-    )
-    ends[0] = done = 0
-    for start, stop in zip(cuts, cuts[1:] if len(starts) > 1 else ()):
-        first, last = starts[start], ends[stop]
-        if first > done:
-            ends[start + 1 : stop + 1] -= first - done
-            threads.run_tasks(lambda i, a=first, b=last, to=done: _move_up(outs[i], a, b, to), 3)  # type: ignore[misc]
-        done += last - first
-    check_fits("sparse.add", "entries", int(done), x_cols.dtype)
-    return ends.astype(x_crows.dtype), *(out[:done] for out in outs)
+    threads.over_cuts(_merger(False), cuts, *sides, crows, x_cols, sides[2], sides[2])
+    nnz = int(crows.cumsum(out=crows)[-1])
+    check_fits("sparse.add", "entries", nnz, x_cols.dtype)
+    cols, first, second = (memory.empty((nnz,), x.dtype) for x in (x_cols, x_values, y_values))
+    threads.over_cuts(_merger(True), cuts, *sides, crows, cols, first.view(word), second.view(word))
+    return crows.astype(x_crows.dtype, copy=False), cols, first, second
 
 
-def _move_up(array: Array, first: int, last: int, to: int) -> None:
-    array[to : to + last - first] = array[first:last]
+@functools.cache
+def _merger(fills: bool) -> Callable[..., None]:
+    """A kernel that puts each row's count of merged entries after its pointer, or that fills them.
 
+    Each entry finds its place by comparing itself with a block of the other side. Unlike the steps
+    of a two-finger merge, those comparisons do not wait for one another.
+    """
 
-@kernel
-def _merge_rows(
-    x_crows: Array, x_cols: Array, x_values: Array, y_crows: Array, y_cols: Array, y_values: Array,
-    ends: Array, cols: Array, first: Array, second: Array, start: int, stop: int,
-) -> None:  # fmt: skip
-    i, j, one = np.uint64(x_crows[start]), np.uint64(y_crows[start]), np.uint64(1)
-    to, zero = i + j, first.dtype.type(0)
-    for row in range(start, stop):
-        x_end, y_end = np.uint64(x_crows[row + 1]), np.uint64(y_crows[row + 1])
-        while (i < x_end) & (j < y_end):
-            a, b, u, v = x_cols[i], y_cols[j], x_values[i], y_values[j]
-            cols[to], first[to], second[to] = (
-                min(a, b),
-                u if a <= b else zero,
-                v if b <= a else zero,
-            )
-            i, j, to = i + np.uint64(a <= b), j + np.uint64(b <= a), to + one
-        while i < x_end:
-            cols[to], first[to], second[to] = x_cols[i], x_values[i], zero
-            i, to = i + one, to + one
-        while j < y_end:
-            cols[to], first[to], second[to] = y_cols[j], zero, y_values[j]
-            j, to = j + one, to + one
-        ends[row + 1] = to
+    @helper
+    def place(
+        own: Array,
+        values: Array,
+        at: int,
+        count: int,
+        other: Any,
+        real: int,
+        to: int,
+        cols: Array,
+        out: Array,
+    ) -> int:
+        shared = 0
+        for i in range(count):
+            col = own[np.uint64(at + i)]
+            if fills:
+                slot = np.uint64(to + i + simd.count_bits(simd.bits_of(other < col)) - shared)
+                cols[slot], out[slot] = col, values[np.uint64(at + i)]
+            shared += simd.bits_of(other == col) & (1 << real) - 1 != 0
+        return shared
+
+    @kernel
+    def merge_rows(
+        x_crows: Array, x_cols: Array, x_values: Array, y_crows: Array, y_cols: Array,
+        y_values: Array, crows: Array, cols: Array, first: Array, second: Array,
+        start: int, stop: int,
+    ) -> None:  # fmt: skip
+        i, j, top = np.int64(x_crows[start]), np.int64(y_crows[start]), simd.highest(x_cols)
+        blank, zeros = simd.splat(x_cols, top, BLOCK), simd.splat(first, 0, BOTH_BLOCKS)
+        for row in range(start, stop):
+            x_end, y_end, to = x_crows[row + 1], y_crows[row + 1], crows[row] if fills else 0
+            while (i < x_end) | (j < y_end):
+                xs = simd.load_first(x_cols, i, x_end - i, blank)
+                ys = simd.load_first(y_cols, j, y_end - j, blank)
+                last = min(
+                    x_cols[i + BLOCK - 1] if x_end - i > BLOCK else top,
+                    y_cols[j + BLOCK - 1] if y_end - j > BLOCK else top,
+                )
+                m = min(x_end - i, simd.count_bits(simd.bits_of(xs <= last)))
+                n = min(y_end - j, simd.count_bits(simd.bits_of(ys <= last)))
+                if fills:
+                    simd.store_first(first, to, crows[row + 1] - to, zeros)
+                    simd.store_first(second, to, crows[row + 1] - to, zeros)
+                    place(y_cols, y_values, j, n, xs, m, to, cols, second)
+                to += m + n - place(x_cols, x_values, i, m, ys, n, to, cols, first)
+                i, j = i + m, j + n
+            if not fills:
+                crows[row + 1] = to
+
+    return merge_rows

@@ -10,6 +10,8 @@ from graphrt.layouts.selection import TOPK
 from graphrt.ops.gather import GATHER
 from graphrt.ops.sort.keys import LANES, encode, lanes_below, order_of, word_dtype
 
+MAX_RANKED = 32  # entries of a row that are compared with each other, at once, and need no heap
+
 
 @TOPK.kernel("cpu")
 def _topk(crows: Array, cols: Array, values: Array, k: int) -> tuple[Array, Array, Array]:
@@ -53,6 +55,23 @@ def _sink(cols: Array, keys: Array, heap: Array, size: int, hole: int, entry: in
     heap[np.uint64(hole)] = entry
 
 
+@helper
+def _by_rank(cols: Array, keys: Array, begin: int, end: int, picks: Array) -> None:
+    """Count the entries that beat each one. Those that are not picked overwrite the last."""
+    row = simd.load_first(keys, begin, end - begin, simd.splat(keys, 0, MAX_RANKED))
+    real, last, kth = (1 << end - begin) - 1, len(picks) - 1, begin
+    for entry in range(begin, end):
+        key = keys[np.uint64(entry)]
+        rank = simd.count_bits(simd.bits_of(row < key) & real)
+        ties = simd.bits_of(row == key) & real ^ 1 << entry - begin
+        while ties:
+            rank += cols[np.uint64(begin + simd.lowest_bit(ties))] < cols[np.uint64(entry)]
+            ties &= ties - 1
+        picks[np.uint64(min(rank, last))] = entry
+        kth = entry if rank == last else kth
+    picks[last] = kth
+
+
 @kernel
 def _pick(
     crows: Array, cols: Array, keys: Array, kept: Array, picks: Array, start: int, stop: int
@@ -60,6 +79,9 @@ def _pick(
     for row in range(start, stop):
         heap, begin, end = picks[kept[row] : kept[row + 1]], crows[row], crows[row + 1]
         k = len(heap)
+        if k and end - begin <= MAX_RANKED:
+            _by_rank(cols, keys, begin, end, heap)
+            continue
         for i in range(k - 1, -1, -1):
             _sink(cols, keys, heap, k, i, begin + i)
         for at in range(begin + k, end if k else 0, LANES):

@@ -24,11 +24,13 @@ from graphrt.ops.elementwise import as_update, broadcast, cast
 from graphrt.ops.gather import GATHER
 from graphrt.ops.layout import UNIT_DIMS
 from graphrt.ops.operands import SizesLike, TensorLike, as_indices, as_size, as_sizes, as_tensor
+from graphrt.ops.ranges import NONZERO
 from graphrt.tensor import Tensor, method, method_of
 
 Key: TypeAlias = tuple[Any, ...]
 WHOLE = (None, None, None)
 _OP = "[]"
+MIN_THREADED = 1 << 15  # flags of a mask; for fewer, NumPy is as quick
 
 
 @method
@@ -182,6 +184,9 @@ def READ(x: TensorType, *arguments: Any) -> TensorType:
 @READ.kernel("cpu")
 def _getitem(x: Array, *arguments: Any) -> Array:
     *tensors, key = arguments
+    if key == ("tensor",) and tensors[0].dtype == dtypes.bool_ and tensors[0].size >= MIN_THREADED:
+        rows = x.reshape(tensors[0].size, *x.shape[tensors[0].ndim :])
+        return GATHER.run([rows, NONZERO.run(tensors, ())], (0, 0, _OP))
     try:
         found = x[_numpy_key(key, tensors)]
     except IndexError as error:

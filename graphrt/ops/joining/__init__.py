@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrt.backends.cpu import memory
+from graphrt.backends.cpu import memory, threads
 from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_axis, as_int
 from graphrt.core.dims import Dim, Dims
@@ -161,7 +161,21 @@ def CONCAT(*arguments: Any) -> TensorType:
 
 @CONCAT.kernel("cpu", staged=True)
 def _concat(out: TensorType, *arguments: Any) -> Launch:
-    axis = arguments[-2]
+    *types, axis, _ = arguments
+
+    def in_threads(*parts: Array) -> Array:
+        result, start = memory.empty(out.sizes, out.dtype), 0
+        for part in parts:
+            memory.assign(
+                result[(slice(None),) * axis + (slice(start, start + part.shape[axis]),)], part
+            )
+            start += part.shape[axis]
+        return result
+
+    if out.nbytes >= 16 * threads.GRAIN * len(types) and {x.dtype for x in types} == {
+        out.dtype
+    } != {dtypes.string}:
+        return in_threads
     return lambda *parts: np.concatenate(
         parts, axis, memory.empty(out.sizes, out.dtype), casting="unsafe"
     )

@@ -14,10 +14,19 @@ def NONZERO(flags: TensorType) -> TensorType:
 
 @register_op("ranges", package=__name__)
 def RANGES(starts: TensorType, lengths: TensorType, step: int, op: str) -> tuple[TensorType, ...]:
-    """Runs of these lengths that count from their starts, end to end; and pointers to each run."""
+    """Runs of these lengths that count from their starts, end to end; and pointers to each run.
+
+    With a step of 0, the starts may be any numbers of up to 8 bytes.
+    """
     check_indices(op, "repeats", lengths)
     pointers = TensorType((lengths.shape[0] + 1,), dtypes.int64)
     return TensorType((dims.fresh(),), starts.dtype), pointers
+
+
+@register_op("run_numbers", package=__name__)
+def RUN_NUMBERS(order: TensorType, starts: TensorType) -> TensorType:
+    """At each `order[i]`, the run that i is in. `order` is a permutation, and runs start at 0."""
+    return order
 
 
 def refuse_lengths(op: str, least: int) -> ValueError:

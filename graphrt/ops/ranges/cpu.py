@@ -8,10 +8,11 @@ from graphrt.backends.cpu import memory, simd, threads
 from graphrt.backends.cpu.jit import kernel
 from graphrt.core import dtypes
 from graphrt.core.dtypes import Array
-from graphrt.ops.ranges import NONZERO, RANGES, refuse_lengths
+from graphrt.ops.ranges import NONZERO, RANGES, RUN_NUMBERS, refuse_lengths
 
 MIN_COMPILED = 1 << 13  # NumPy finds the positions among fewer flags
-RUN_LANES = 16  # numbers written at once; most runs then take one store and no loop
+ELEMENTS_AHEAD = 48  # how far prefetching runs ahead
+RUN_LANES = 32  # numbers written at once; most runs then take one store and no loop
 
 
 @NONZERO.kernel("cpu")
@@ -50,7 +51,8 @@ def _ranges(starts: Array, lengths: Array, step: int, op: str) -> tuple[Array, A
         raise refuse_lengths(op, lengths.min())
     out = memory.empty((int(pointers[-1]),), starts.dtype)
     cuts = threads.ragged_cuts(pointers, len(out) + 4 * len(lengths))
-    threads.over_cuts(_count_runs, cuts, starts, pointers, step, out)
+    word = f"i{starts.itemsize}"
+    threads.over_cuts(_count_runs, cuts, starts.view(word), pointers, step, out.view(word))
     return out, pointers
 
 
@@ -77,3 +79,22 @@ def _count_runs(
             simd.store_first(
                 out, at, end - at, steps + (starts[np.uint64(run)] + (at - first) * step)
             )
+
+
+@RUN_NUMBERS.kernel("cpu")
+def _run_numbers(order: Array, starts: Array) -> Array:
+    out = memory.empty(order.shape, order.dtype)
+
+    def number(start: int, stop: int) -> None:
+        _number(order, starts, out, int(starts.searchsorted(start)), start, stop)
+
+    threads.over_range(number, len(order), 2 * len(order))
+    return out
+
+
+@kernel
+def _number(order: Array, starts: Array, out: Array, begun: int, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        simd.prefetch(out, order[np.uint64(min(i + ELEMENTS_AHEAD, stop - 1))])
+        begun += starts[np.uint64(min(begun, len(starts) - 1))] == i
+        out[np.uint64(order[np.uint64(i)])] = begun - 1

@@ -1,11 +1,13 @@
 """The CUDA kernels that count, and then fill."""
 
+import numpy as np
+
 from graphrt.backends.cuda import calls, scan, strided
 from graphrt.backends.cuda.array import DeviceArray, empty
 from graphrt.backends.cuda.jit import Each, Pointer
 from graphrt.backends.cuda.ragged import row_of
 from graphrt.core import dtypes
-from graphrt.ops.ranges import NONZERO, RANGES, refuse_lengths
+from graphrt.ops.ranges import NONZERO, RANGES, RUN_NUMBERS, refuse_lengths
 from graphrt.ops.reduction import MIN
 
 NONZERO.kernel("cuda")(scan.nonzero)
@@ -23,7 +25,8 @@ def _ranges(
     if min(least, lowest) < 0:
         raise refuse_lengths(op, least)
     out = empty((pointers.item(lengths.size),), starts.dtype)
-    _count_in_run(out.size, out, starts, pointers, lengths.size, step)
+    target, source = (x.view(x.shape, np.dtype(f"i{x.dtype.itemsize}")) for x in (out, starts))
+    _count_in_run(out.size, target, source, pointers, lengths.size, step)
     return out, pointers
 
 
@@ -33,3 +36,15 @@ def _count_in_run(
 ) -> None:
     run = row_of(pointers, runs, i)
     out[i] = starts[run] + (i - pointers[run]) * step
+
+
+@RUN_NUMBERS.kernel("cuda")
+def _run_numbers(order: DeviceArray, starts: DeviceArray) -> DeviceArray:
+    out = empty(order.shape, order.dtype)
+    _number(out.size, out, order, starts, starts.size)
+    return out
+
+
+@Each
+def _number(i: int, out: Pointer, order: Pointer, starts: Pointer, runs: int) -> None:
+    out[order[i]] = row_of(starts, runs, i)

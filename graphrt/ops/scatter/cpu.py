@@ -17,8 +17,9 @@ from graphrt.ops.scatter import COMBINERS, RAVEL, SCATTER, verify
 
 ELEMENTS_AHEAD, ROWS_AHEAD = 48, 12  # how far prefetching runs ahead
 PICKED = 1024  # indices that a thread sifts at once for the rows that are its own
-# Many elements that go to few are cut into this many parts, each with a table of its own.
-TABLES, MIN_PER_TABLE_ENTRY, MIN_TABLED = 4, 16, 1 << 18
+# Many rows that go to few are cut into parts, each with a table of its own.
+MAX_TABLES, MIN_PER_TABLE_ROW, MIN_TABLED = 8, 8, 1 << 18
+MAX_NEAR_BYTES = 1 << 20  # of a table that stays in the L2 cache, and needs no prefetching
 MIN_SHARED_BYTES = 16  # of a row; with less, sifting the indices costs as much as the work
 
 
@@ -40,28 +41,45 @@ def _scatter(x: Array, index: Array, rows: Array, how: str, op: str) -> Array:
     target, source = out.view(dtype).reshape(-1, width), rows.reshape(-1)
     source = source.view(dtype) if how == "assign" else source
     source = source.reshape(-1, width) if rows.ndim else np.tile(source, (1, width))
-    fill = _by_elements if width == 1 else _by_rows
-    if not fill(target, index, source, rows.ndim > 0, how):
+    if not _in_tables(target, index, source, rows.ndim > 0, how):
         verify(index[:, None], x.shape[:1], op)
     return out
 
 
+def _in_tables(out: Array, index: Array, rows: Array, step: int, how: str) -> bool:
+    fill, count = _by_elements if out.shape[1] == 1 else _by_rows, 1
+    if how not in ("assign", "multiply") and len(index) * out.shape[1] >= MIN_TABLED:
+        count = min(MAX_TABLES, len(index) // (MIN_PER_TABLE_ROW * len(out)))
+        is_exact = how != "add" or out.dtype.kind in "iu"
+        count = min(count, threads.available()) if is_exact else 1 << count.bit_length() >> 1
+    if count <= 1:
+        return fill(out, index, rows, step, how)
+    cuts, before = threads.even_cuts(len(index), count), None if how == "add" else memory.copy(out)
+
+    def part(number: int) -> Array | None:
+        if before is None:  # an extreme may meet x again, but a sum may not: -0.0 adds nothing
+            blank = -np.zeros((), out.dtype) if out.dtype.kind in "fc" else 0
+            table = memory.full(out.shape, blank, out.dtype) if number else out
+        else:
+            table = memory.copy(before) if number else out
+        own = slice(*cuts[number : number + 2])
+        return table if fill(table, index[own], rows[own] if step else rows, step, how) else None
+
+    tables = threads.run_tasks(part, count)
+    if any(table is None for table in tables):
+        return False
+
+    def join(start: int, stop: int) -> None:
+        for table in tables[1:]:
+            quiet().run(getattr(np, how), out[start:stop], table[start:stop], out=out[start:stop])  # type: ignore[index]
+
+    threads.over_range(join, len(out), out.size * count)
+    return True
+
+
 def _by_elements(out: Array, index: Array, rows: Array, step: int, how: str) -> bool:
-    combine, out, rows = _kernels(COMBINERS.index(how))[0], out[:, 0], rows[:, 0]
-    if how in ("assign", "multiply") or len(index) < max(
-        MIN_TABLED, MIN_PER_TABLE_ENTRY * len(out)
-    ):
-        return combine(out, index, rows, step, 0, len(index))
-    # An extreme may meet x again, but a sum may not: adding -0.0 changes nothing.
-    blank = out if how != "add" else -0.0 if out.dtype.kind in "fc" else 0
-    tables = [out, *(np.full_like(out, blank) for _ in range(TABLES - 1))]
-    cuts = threads.even_cuts(len(index), TABLES)
-    done = threads.run_tasks(
-        lambda i: combine(tables[i], index, rows, step, *cuts[i : i + 2]), TABLES
-    )
-    for table in tables[1:]:
-        quiet().run(getattr(np, how), out, table, out=out)
-    return all(done)
+    combine = _kernels(COMBINERS.index(how))[0]
+    return combine(out.reshape(-1), index, rows.reshape(-1), step, out.nbytes > MAX_NEAR_BYTES)
 
 
 def _by_rows(out: Array, index: Array, rows: Array, step: int, how: str) -> bool:
@@ -88,14 +106,15 @@ def _kernels(how: int) -> tuple[Callable[..., bool], Callable[..., bool]]:
         ][how]
     )
 
-    def combine_elements(
-        out: Array, index: Array, rows: Array, step: int, start: int, stop: int
-    ) -> bool:
-        for i in range(start, stop):
-            simd.prefetch(out, index[np.uint64(min(i + ELEMENTS_AHEAD, stop - 1))])
-            to = _from_start(index[np.uint64(i)], len(out))
+    def combine_elements(out: Array, index: Array, rows: Array, step: int, is_far: bool) -> bool:
+        for i in range(len(index)):
+            if is_far:
+                simd.prefetch(out, index[np.uint64(min(i + ELEMENTS_AHEAD, len(index) - 1))])
+            to = np.uint64(index[i])
             if to >= np.uint64(len(out)):
-                return False
+                to += np.uint64(len(out))
+                if to >= np.uint64(len(out)):
+                    return False
             out[to] = combined(out[to], rows[np.uint64(i * step)])
         return True
 

@@ -69,14 +69,17 @@ def _by_ids(how: str, data: TensorLike, ids: TensorLike, count: SizeLike | None)
     return over_spans(how, data, *apply(SEGMENTS, (ids,), size, op))
 
 
-def over_spans(how: str, data: Tensor, offsets: Tensor, order: Tensor) -> Tensor:
-    """Reduce the rows `order[offsets[i]:offsets[i + 1]]` for each i. Both are trusted."""
+def over_spans(how: str, data: Tensor, offsets: Tensor, *order: Tensor) -> Tensor:
+    """Reduce the rows from `offsets[i]` up to `offsets[i + 1]`, in an `order` if one is given.
+
+    Both are trusted.
+    """
     if data.dtype == dtypes.float16:  # the CPU's loops have neither this nor complex numbers
-        return cast(over_spans(how, cast(data, dtypes.float32), offsets, order), data.dtype)
+        return cast(over_spans(how, cast(data, dtypes.float32), offsets, *order), data.dtype)
     if data.dtype.kind == "c" and how in ("sum", "mean"):
         parts = functions.real(data), functions.imag(data)
-        return functions.complex(*(over_spans(how, part, offsets, order) for part in parts))
-    return apply(_REDUCTIONS[how], (data, offsets, order))
+        return functions.complex(*(over_spans(how, part, offsets, *order) for part in parts))
+    return apply(_REDUCTIONS[how], (data, offsets, *order))
 
 
 @register_op("segments", package=__name__)
@@ -91,38 +94,38 @@ def SEGMENTS(ids: TensorType, count: Dim | None, op: str) -> tuple[TensorType, T
 
 
 @register_op("bags", package=__name__)
-def BAGS(starts: TensorType, items: TensorType, op: str) -> tuple[TensorType, TensorType]:
-    """As `SEGMENTS`, for consecutive items and the place where each bag of them starts."""
+def BAGS(starts: TensorType, items: TensorType, op: str) -> TensorType:
+    """The checked places where each bag of consecutive items starts, and where the last ends."""
     check_indices(op, "offsets", starts)
     if starts.ndim != 1 or items.ndim != 1:
         raise ValueError(
             f"{op}: with offsets, they and input must be 1-d; got {starts} and {items}"
         )
-    return TensorType((starts.shape[0] + 1,), dtypes.int64), TensorType(items.shape, dtypes.int64)
+    return TensorType((starts.shape[0] + 1,), dtypes.int64)
 
 
 def _define(how: str, combiner: str, result: Callable[[dtypes.DType], dtypes.DType]) -> Op:
     name = f"segment_{how}"
 
     @register_op(name)
-    def op(data: TensorType, offsets: TensorType, order: TensorType) -> TensorType:
+    def op(data: TensorType, offsets: TensorType, *order: TensorType) -> TensorType:
         check_numeric(name, "data", data)
         check_ordered(name, data.dtype)
-        if not data.ndim or dims.differ(data.shape[0], order.shape[0]):
-            raise ValueError(
-                f"{name}: data must have a row for each of {order.shape[0]} ids; got {data}"
-            )
+        for (rows,), _ in order:
+            if not data.ndim or dims.differ(data.shape[0], rows):
+                raise ValueError(f"{name}: data must have a row for each of {rows} ids; got {data}")
         return TensorType((offsets.shape[0] - 1, *data.shape[1:]), result(data.dtype))
 
     @op.loop(reads_whole=(0,), spans=1)
-    def _(out: ir.Element, data: ir.Operand, offsets: ir.Operand, order: ir.Operand) -> ir.Expr:
-        (segment, *rest), rows = out.index, order.size(0)
+    def _(out: ir.Element, data: ir.Operand, offsets: ir.Operand, *order: ir.Operand) -> ir.Expr:
+        (segment, *rest), rows = out.index, (order[0] if order else data).size(0)
         first, last = offsets[(segment,)], offsets[(segment + 1,)]
         # A float32 sum of a million rows would be off by a hundredth.
         carrier = dtypes.float64 if combiner == "add" and out.dtype.kind == "f" else out.dtype
 
         def term(j: ir.Expr) -> ir.Expr:
-            return ir.cast(data[(ir.position(order[(j,)], rows, trusted=True), *rest)], carrier)
+            row = ir.position(order[0][(j,)], rows, trusted=True) if order else j
+            return ir.cast(data[(row, *rest)], carrier)
 
         span = ir.position(first, rows, trusted=True), ir.position(last, rows, trusted=True)
         total = ir.reduce(combiner, rows, term, span)

@@ -8,7 +8,6 @@ from graphrt.backends.cuda.faults import Check, guarded
 from graphrt.backends.cuda.ragged import checked_pointers, row_pointers
 from graphrt.backends.cuda.ranges import copy_within
 from graphrt.core import dtypes
-from graphrt.ops.creation import ARANGE
 from graphrt.ops.on_gpu import cast, on_cpu
 from graphrt.ops.reduction import MAX
 from graphrt.ops.segments import BAGS, SEGMENTS
@@ -28,11 +27,10 @@ def _segments(ids: DeviceArray, count: int | None, op: str) -> tuple[DeviceArray
 
 
 @BAGS.kernel("cuda")
-def _bags(starts: DeviceArray, items: DeviceArray, op: str) -> tuple[DeviceArray, DeviceArray]:
+def _bags(starts: DeviceArray, items: DeviceArray, op: str) -> DeviceArray:
     count, end = len(items), constant(np.array([len(items)], np.int64))
-    order = calls.run(ARANGE, (), (0, count, 1, dtypes.int64))
     if not starts.size:
-        return strided.copy(end), order
+        return strided.copy(end)
     check = Check(lambda starts: BAGS.run([starts, np.broadcast_to(0, count)], (op,)), starts)
     given = strided.joined([cast(starts, dtypes.int64), end], 0).view((1, len(starts) + 1))
-    return guarded(checked_pointers(given, count, dtypes.int64, check), [check]), order
+    return guarded(checked_pointers(given, count, dtypes.int64, check), [check])
