@@ -198,10 +198,11 @@ def test_sparse_products_in_batches(rng):
 @pytest.mark.parametrize("n", [3 * PIECE + 5, *HUGE])
 def test_scatters_and_repeats(rng, n, dtype):
     x, rows = whole_numbers(rng, (7, 2), dtype), whole_numbers(rng, (n, 2), dtype)
-    same(
-        lambda x, i, rows: (x.index_add(i, 0, rows), x.scatter(i, rows), x[:, 0].repeat_interleave(3)),
-        x, skewed(rng, 7, n), rows, rounds=dtype == "float16",
-    )  # fmt: skip
+
+    def scatters(x, i, rows):
+        return x.index_add(i, 0, rows), x.scatter(i, rows), x[:, 0].repeat_interleave(3)
+
+    same(scatters, x, skewed(rng, 7, n), rows, rounds=dtype == "float16")
 
 
 @pytest.mark.parametrize("dtype", ORDERED)

@@ -65,7 +65,7 @@ def _merger(fills: bool) -> Callable[..., None]:
     def place(
         own: Array,
         values: Array,
-        at: int,
+        at: Any,
         count: int,
         other: Any,
         real: int,
