@@ -27,7 +27,7 @@ def catalogue(count: int, rng: np.random.Generator) -> tuple[list[str], gr.Tenso
 
 def recommender(titles: list[str], embeddings: gr.Tensor, k: int) -> tuple[gr.static.Program, list]:
     """A Program from "history", a CSR matrix of users by items, to k titles and scores for each."""
-    items = gr.quantize(embeddings, axis=0)  # a quarter of the memory, with a scale for each row
+    items = gr.quantize(embeddings, axis=0)  # kept in a quarter of the memory, with a scale a row
     program = gr.static.Program()
     with gr.static.program_guard(program):
         history = gr.static.data("history", [None, len(titles)], "bool", layout="csr")

@@ -1,6 +1,18 @@
 """A dataflow graph runtime for sparse, ragged and data-dependent tensor work."""
 
-from graphrt import device, geometric, jit, linalg, nn, sparse, static
+from graphrt import (
+    autograd,
+    device,
+    geometric,
+    jit,
+    linalg,
+    nn,
+    optimizer,
+    regularizer,
+    sparse,
+    static,
+)
+from graphrt.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from graphrt.backends.cpu.threads import get_num_threads, set_num_threads
 from graphrt.backends.places import CPUPlace, CUDAPlace
 from graphrt.composites.distinct import isin, unique, unique_consecutive
@@ -41,6 +53,7 @@ from graphrt.core.dtypes import (
 from graphrt.device import get_device, is_compiled_with_cuda, set_device
 from graphrt.layouts.formats import sparse_to_dense
 from graphrt.layouts.shaping import sparse_reshape
+from graphrt.nn.parameter import ParamAttr, create_parameter
 from graphrt.ops import operators  # noqa: F401  (it adds Python's operators to Tensor)
 from graphrt.ops.arithmetic import (
     abs,
@@ -160,6 +173,7 @@ __version__ = "0.1.0"
 __all__ = [
     "CPUPlace",
     "CUDAPlace",
+    "ParamAttr",
     "Tensor",
     "abs",
     "acos",
@@ -178,6 +192,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "autograd",
     "bincount",
     "bitwise_and",
     "bitwise_left_shift",
@@ -197,6 +212,7 @@ __all__ = [
     "conj",
     "cos",
     "cosh",
+    "create_parameter",
     "cumsum",
     "device",
     "disable_static",
@@ -204,6 +220,7 @@ __all__ = [
     "dot",
     "empty",
     "empty_like",
+    "enable_grad",
     "enable_static",
     "equal",
     "erf",
@@ -226,6 +243,7 @@ __all__ = [
     "geometric",
     "get_device",
     "get_num_threads",
+    "grad",
     "greater_equal",
     "greater_than",
     "imag",
@@ -237,6 +255,7 @@ __all__ = [
     "int32",
     "int64",
     "is_compiled_with_cuda",
+    "is_grad_enabled",
     "isclose",
     "isfinite",
     "isin",
@@ -270,6 +289,7 @@ __all__ = [
     "multiply",
     "neg",
     "nn",
+    "no_grad",
     "nonzero",
     "norm",
     "normal",
@@ -277,6 +297,7 @@ __all__ = [
     "numel",
     "ones",
     "ones_like",
+    "optimizer",
     "pow",
     "prod",
     "put_along_axis",
@@ -287,6 +308,7 @@ __all__ = [
     "randperm",
     "real",
     "reciprocal",
+    "regularizer",
     "remainder",
     "repeat_interleave",
     "reshape",
@@ -297,6 +319,7 @@ __all__ = [
     "searchsorted",
     "seed",
     "set_device",
+    "set_grad_enabled",
     "set_num_threads",
     "shape",
     "sigmoid",

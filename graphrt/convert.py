@@ -10,6 +10,7 @@ from graphrt.backends.places import CUDAPlace, PlaceLike, as_place, copied
 from graphrt.core import arrays, dtypes
 from graphrt.core.arrays import first_leaf
 from graphrt.core.dtypes import DTypeLike
+from graphrt.core.graph import Value
 from graphrt.dispatch import mode_set
 from graphrt.layouts.handles import SparseTensor
 from graphrt.layouts.merging import with_dtype
@@ -49,7 +50,9 @@ def to_tensor(
         tensor = with_dtype(data._with_values(to_tensor(data._values)), wanted)
     elif isinstance(data, Quantized) and wanted is None:
         tensor = data._with_values(to_tensor(data._values))
-    elif isinstance(data, Tensor) and data.name is not None:  # symbolic: there is nothing to copy
+    elif (
+        isinstance(data, Tensor) and type(data._data) is Value
+    ):  # symbolic: there is nothing to copy
         tensor = cast(data, data.dtype if wanted is None else wanted)
     elif isinstance(data, Tensor) and type(data._data) is DeviceArray:
         with mode_set(block=None):
@@ -58,7 +61,7 @@ def to_tensor(
         tensor = as_tensor(
             op, "data", data._stored(op) if isinstance(data, Tensor) else data, wanted
         )
-    tensor = tensor._to(place)
+    tensor = tensor.detach()._to(place)
     tensor.stop_gradient = stop_gradient
     return tensor
 

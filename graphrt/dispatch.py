@@ -1,7 +1,9 @@
 """`apply`: the one place that knows whether an op runs now or is recorded."""
 
+import os
 import sys
 import threading
+import weakref
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -13,9 +15,11 @@ from graphrt.backends.cuda import calls, device
 from graphrt.backends.cuda.array import DeviceArray
 from graphrt.backends.places import CPUPlace, Place, default, default_set, some_gpu
 from graphrt.core.graph import Block, Call, Origin, Value, sources_of
-from graphrt.core.registry import Attrs, Op
+from graphrt.core.registry import DEVICES, Attrs, Op, register_op
+from graphrt.core.tape import Slot
 from graphrt.core.types import TensorType
-from graphrt.tensor import Compound, Tensor, following, wrap
+from graphrt.tensor import Compound, Tensor, following, method_of, reads, wrap
+from graphrt.tracking import track
 
 
 class Mode(threading.local):
@@ -24,9 +28,11 @@ class Mode(threading.local):
     block: Block | None = None  # where ops are recorded; None runs them at once
     scope: tuple[str, ...] = ()
     origin: Origin | None = None  # in place of the user's line
+    tracks: bool = True  # ops on tensors that want a gradient go on the tape
 
 
 mode = Mode()
+_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 @contextmanager
@@ -48,13 +54,17 @@ def apply(op: Op, inputs: Sequence[Tensor], *attrs: Hashable) -> Any:
     if mode.block is not None:
         return _record(mode.block, op, inputs, attrs)
     # Both branches are `_run` on the CPU, written out: on small inputs that is a third quicker.
-    if len(inputs) == 1 and type(a := inputs[0]._data) is ndarray and not inputs[0]._follows:
+    if (
+        len(inputs) == 1
+        and type(a := (x := inputs[0])._data) is ndarray
+        and not (x._follows or x._slot)
+    ):
         key: Attrs = attrs, a.shape, a.dtype
         result = (op.launches.get(key) or op.remember(key, [a], attrs))(a)
     elif (
         len(inputs) == 2
-        and type(a := inputs[0]._data) is ndarray is type(b := inputs[1]._data)
-        and not (inputs[0]._follows and inputs[1]._follows)
+        and type(a := (x := inputs[0])._data) is ndarray is type(b := (y := inputs[1])._data)
+        and not ((x._follows and y._follows) or x._slot or y._slot)
     ):
         key = attrs, a.shape, a.dtype, b.shape, b.dtype
         result = (op.launches.get(key) or op.remember(key, [a, b], attrs))(a, b)
@@ -68,7 +78,7 @@ def apply(op: Op, inputs: Sequence[Tensor], *attrs: Hashable) -> Any:
 
 
 def _run(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any:
-    arrays, follows = [], bool(inputs)
+    arrays, follows, is_tracked = [], bool(inputs), False
     for tensor in inputs:
         if type(array := tensor._data) is Value:
             raise stray(op.name, array)
@@ -76,6 +86,7 @@ def _run(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any:
             return tensor._apply(op, inputs, attrs)
         arrays.append(array)
         follows &= tensor._follows
+        is_tracked |= tensor._slot is not None
     if not device.opened:
         result = op.run(arrays, attrs)
     elif not follows and inputs and ndarray not in map(type, arrays):
@@ -85,8 +96,12 @@ def _run(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any:
     else:
         result = calls.run(op, list(map(calls.to_device, arrays)), attrs)
     if type(result) is tuple:
-        return tuple([_result(array, follows) for array in result])
-    return _result(result, follows)
+        result = tuple([_result(array, follows) for array in result])
+    else:
+        result = _result(result, follows)
+    if is_tracked and mode.tracks:
+        track(op, [tensor._snapshot() for tensor in inputs], attrs, result)
+    return result
 
 
 def _result(array: Any, follows: bool) -> Tensor:
@@ -116,6 +131,8 @@ def owns_memory(x: Tensor) -> bool:
     """Whether an op that ran now could overwrite `x` and change no other tensor or array."""
     if mode.block is not None or type(x._data) not in (ndarray, DeviceArray):
         return False
+    if mode.tracks and x._slot and not x._slot.step:  # `update` will refuse it
+        return False
     is_own = memory.is_own_memory if type(x._data) is ndarray else DeviceArray.is_own_memory
     return is_own(x._data) and _references(x) == _references(wrap(ndarray(0)))
 
@@ -139,29 +156,75 @@ def _record(block: Block, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any
     operands = [tensor._data for tensor in inputs]
     if TensorType in map(type, operands):
         return inputs[list(map(type, operands)).index(TensorType)]._apply(op, inputs, attrs)
-    for value in (*operands, *sources_of(attrs)):
+    values = (x._data for x in inputs if not x._parameter_name)
+    for value in (*values, *sources_of(attrs)):
         if isinstance(value, Value) and not block.sees(value):
             raise stray(op.name, value)
     types = op.infer(*(tensor._type for tensor in inputs), *attrs)
-    call = Call(
-        op, tuple(value_of(block, tensor) for tensor in inputs), attrs, mode.origin or _origin()
+    seen = [seen_in(block, tensor) for tensor in inputs]
+    tracked = tuple(mode.tracks and x._slot is not None for x in seen)
+    call = Call(op, tuple(x._data for x in seen), attrs, mode.origin or _origin(), tracked)
+    outputs = tuple(
+        map(wrap, block.add_call(call, [types] if isinstance(types, TensorType) else types))
     )
-    if isinstance(types, TensorType):
-        return wrap(*block.add_call(call, [types]))
-    return tuple(map(wrap, block.add_call(call, types)))
+    result = outputs[0] if isinstance(types, TensorType) else outputs
+    if any(tracked):
+        track(op, seen, attrs, result)
+        for tensor in outputs:
+            tensor._data.slot = tensor._slot
+    return result
 
 
-def value_of(block: Block, tensor: Tensor) -> Value:
-    """What stands for a dense tensor in `block`: an eager one becomes a constant."""
-    if isinstance(tensor._data, Value):
-        if not block.sees(tensor._data):
-            raise stray("a result", tensor._data)
-        return tensor._data
-    return block.add_constant(tensor._read())
+def seen_in(block: Block, tensor: Tensor) -> Tensor:
+    """What stands for a dense tensor in `block`: an eager one becomes a constant or a state."""
+    if isinstance(data := tensor._data, Value) and block.sees(data):
+        return tensor._snapshot()
+    if isinstance(data, Value) and not tensor._parameter_name:
+        raise stray("a result", data)
+    if not (tensor._slot or tensor._parameter_name):
+        return wrap(block.add_constant(tensor._read()))
+    twin = wrap(value := block.add_state(tensor, tensor.name, tensor._type))
+    if tensor._slot:
+        twin._slot = value.slot = value.slot or Slot()
+    return twin
+
+
+def update(op: str, x: Tensor, result: Tensor) -> None:
+    """Make `x` the result of an update of it."""
+    if x._parameter_name and mode.block is not None and reads.log is None:
+        raise ValueError(f"{op}: a Program cannot update {x.name}; use an optimizer, or set_value")
+    if mode.tracks and x._slot and not x._slot.step:
+        raise ValueError(f"{op}: a tensor that gathers a gradient can be updated only in no_grad()")
+    if reads.updates is not None and type(x._data) is not Value:
+        reads.updates.append((weakref.ref(x), x._snapshot()))
+    x._data = result._data
+    if mode.tracks:
+        x._slot = result._slot
+    elif type(x._data) is Value and x._slot:
+        x._data.slot = x._slot
+
+
+@register_op("identity", aliases=True)
+def IDENTITY(x: TensorType) -> TensorType:
+    """A copy with a gradient of its own; or a value that a pass has found elsewhere."""
+    return x
+
+
+IDENTITY.kernel(*DEVICES)(lambda x: x)
+method_of(Tensor, _identity=lambda x: apply(IDENTITY, (x,)))
+
+
+@IDENTITY.gradient
+def _(out: Tensor, x: Tensor) -> tuple[Any]:
+    place = x.place  # the copy may since have moved
+    return (lambda g: g if g.place == place else g._to(place),)
 
 
 def _origin() -> Origin:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("graphrt."):
+    frame, entry = sys._getframe(), ""
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        module = frame.f_globals["__name__"]
+        if not module.startswith(("graphrt.nn.layer", "graphrt.jit")):  # which only pass calls on
+            entry = f"{module}.{frame.f_code.co_name}"
         frame = frame.f_back
-    return Origin(frame.f_code.co_filename, frame.f_lineno, mode.scope)
+    return Origin(frame.f_code.co_filename, frame.f_lineno, mode.scope, entry)

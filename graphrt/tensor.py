@@ -19,6 +19,7 @@ from graphrt.core.dtypes import Array, DType
 from graphrt.core.graph import Value, note_sizes_read
 from graphrt.core.loading import imported
 from graphrt.core.shape import Shape, public
+from graphrt.core.tape import Slot
 from graphrt.core.types import TensorType
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -31,9 +32,11 @@ if TYPE_CHECKING:  # the signatures of the operators that ops add
 
 
 class Reads(threading.local):
-    """While a function is traced: each eager tensor whose elements it used, weakly, and these."""
+    """What a function that is being traced has used from outside. Tensors are held weakly."""
 
-    log: list[tuple[weakref.ref[Tensor], Array]] | None = None
+    log: list[tuple[weakref.ref[Tensor], Array]] | None = None  # those read, and their elements
+    updates: list[tuple[weakref.ref[Tensor], Tensor]] | None = None  # and what they were before
+    flags: list[tuple[Any, str, Any]] | None = None  # objects, their attributes, and the values
 
 
 reads = Reads()
@@ -51,7 +54,9 @@ class Tensor:
     # What `__cuda_array_interface__` gave the address of, for each array that this tensor has had.
     _lent: Mapping[DeviceArray, DeviceArray] = {}
     _feed_name: str | None = None  # a placeholder's name, which `t += v` must not lose
-    stop_gradient = True
+    _slot: Slot | None = None  # where its gradient gathers, if it wants one
+    _attr: Any = None  # the `ParamAttr` of a parameter that is no optimizer's own
+    _parameter_name: str | None = None  # a Program reads a parameter afresh on each run
     __array_priority__ = 100  # so that `array + tensor` is the tensor's to compute
 
     if TYPE_CHECKING:
@@ -65,6 +70,8 @@ class Tensor:
         def __setitem__(self, key: Any, value: Any) -> None: ...
 
         def __getattr__(self, name: str) -> Any: ...
+
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
     @property
     def _type(self) -> TensorType:
@@ -96,8 +103,9 @@ class Tensor:
 
     @property
     def name(self) -> str | None:
-        """What a symbolic tensor is called in feeds, fetches and `str(program)`."""
-        return self._data.name if isinstance(self._data, Value) else self._feed_name
+        """What a symbolic tensor or a parameter is called in fetches and `str(program)`."""
+        is_symbolic = isinstance(self._data, Value)
+        return self._parameter_name or (self._data.name if is_symbolic else self._feed_name)
 
     def dim(self) -> int:
         return self.ndim
@@ -110,7 +118,7 @@ class Tensor:
 
     def _to(self, place: Place) -> Self:
         """A handle that stays on `place`. A symbolic tensor is wherever its Program runs."""
-        handle, data = self._handle(), self._data
+        data = (handle := self._handle())._data
         handle._follows = data.dtype == dtypes.string
         if not (isinstance(data, Value) or handle._follows or place_of(data) == place):
             handle._data = np.asarray(data) if type(data) is DeviceArray else upload(data)
@@ -139,16 +147,26 @@ class Tensor:
 
     def _handle(self) -> Self:
         """Another tensor on the same data, which `+=` on this one leaves alone."""
+        if self._slot or self._parameter_name or (type(self._data) is Value and self._data.slot):
+            return self._identity()
         self._read()
         handle = object.__new__(type(self))
         vars(handle).update(vars(self), _feed_name=None, _lent={})
         return handle
+
+    def _snapshot(self) -> Tensor:
+        """This dense tensor as it is now, with the same slot."""
+        twin = wrap(self._data)
+        twin._slot, twin._follows = self._slot, self._follows
+        return twin
 
     def _array(self, use: str) -> Array:
         """The elements on the host."""
         return np.asarray(self._stored(use))
 
     def _stored(self, use: str) -> Any:
+        if isinstance(self._data, Value) and self._parameter_name and reads.log is None:
+            raise ValueError(f"{use}: {self.name} has no value yet; run its startup Program first")
         if isinstance(self._data, Value):
             raise TypeError(
                 f"{use}: {self._data!r} has no elements until its Program runs; "
@@ -206,7 +224,9 @@ class Tensor:
         return exchange().interface_of(self._lent[array])
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_data": self._stored("pickle"), "_lent": {}}
+        """A copy starts a tape of its own."""
+        own = {"_data": self._stored("pickle"), "_lent": {}, "_slot": self._slot and Slot()}
+        return vars(self) | own
 
     def __copy__(self) -> Tensor:
         return self._handle()

@@ -4,6 +4,7 @@ import graphrt as gr
 from graphrt.compiler.passes.rewrites import rewrite
 from graphrt.core.registry import OPS
 from tests.cases import CASES
+from tests.gradients.harness import gradient_ops
 from tests.harness import MODES, Raises, build, check, is_simulated
 
 MAX_SIMULATED = 5000  # elements of an input
@@ -33,5 +34,6 @@ def test_every_registered_op_has_a_case():
             program, _, _ = build("unknown", case.function, list(map(gr.to_tensor, case.inputs)))
             graph = program._graph("test", None)
             covered |= {call.op.name for call in [*graph.calls(), *rewrite(graph).calls()]}
+    covered |= gradient_ops()
     built_in = {name for name, op in OPS.items() if op.infer.__module__.startswith("graphrt.")}
     assert built_in - covered == set()

@@ -86,6 +86,20 @@ def test_data_stays_in_int8_from_op_to_op_and_saturates():
         gr.static.Executor().run(small, {"x": [np.nan, 0, 0, 0], "k": 2}, fetches)
 
 
+def test_the_gathers_inside_a_softmax_stay_in_floats():
+    program, y = built(gr.geometric.segment_softmax, x=[[None]], ids=[[None], "int64"])
+    feed = {"x": np.zeros(1001, "f"), "ids": [0] * 1000 + [1]}
+    small, fetches = gr.static.quantize(program, [y], [feed])
+    assert gr.static.Executor().run(small, feed, fetches)[0][0] == np.float32(0.001)
+
+
+def test_a_run_keeps_no_float_copy_of_a_table():
+    table = gr.quantize(gr.ones([32768, 64]), 0)
+    program, y = built(lambda x: x @ table.dequantize().T, x=[[64]])
+    plan, _ = program._plan([y], True, "cpu")
+    assert sum(x.nbytes for x in plan.graph.constants().values()) < 1.2 * table.size
+
+
 def test_masked_scores_stay_in_floats():
     program, (y, _) = built(lambda x: x.masked_fill(x > 5, -np.inf).topk(1), x=[[None]])
     small, fetches = gr.static.quantize(program, [y], [{"x": [9.0, 1.0]}])

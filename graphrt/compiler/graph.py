@@ -10,8 +10,6 @@ from typing import TypeAlias
 from graphrt.core.dims import Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import Block, Call, Constant, Feed, Node, Value, needed_for, sources_of
-from graphrt.core.registry import DEVICES, register_op
-from graphrt.core.types import TensorType
 
 Result: TypeAlias = Value | Dims  # an array to compute, or a shape to evaluate
 
@@ -72,12 +70,3 @@ def constant(value: Value, array: Array) -> Constant:
     node = Constant(array)
     node.outputs = (value,)
     return node
-
-
-@register_op("identity", aliases=True)
-def IDENTITY(x: TensorType) -> TensorType:
-    """What stands in for a value that a pass has found elsewhere."""
-    return x
-
-
-IDENTITY.kernel(*DEVICES)(lambda x: x)

@@ -27,15 +27,16 @@ class Plan:
 
     Args:
         copies: give results that share no memory with anything else.
+        lent: but for so many at the end.
     """
 
-    def __init__(self, graph: Graph, device: str, *, copies: bool = True) -> None:
+    def __init__(self, graph: Graph, device: str, *, copies: bool = True, lent: int = 0) -> None:
         self.graph, self._device = graph, device
         self._globals: dict[str, Any] = {"copy": memory.copy if device == "cpu" else copied}
         self._names: dict[Value, str] = {}
         self._calls: dict[int, Call] = {}  # by line number
         self._checked_late: set[Value] = set() if copies else set(graph.parameters)
-        self._source = "\n    ".join(self._write(copies)) + "\n"
+        self._source = "\n    ".join(self._write((len(graph.results) - lent) * copies)) + "\n"
         exec(compile(self._source, "<graphrt plan>", "exec"), self._globals)
         run = self._globals["run"]
         self._function = with_all_checks(run) if device == "cuda" else run
@@ -62,7 +63,7 @@ class Plan:
                 found += [f"# a body of {call.op.name}_{line}\n{first}", *rest]
         return found
 
-    def _write(self, copies: bool) -> list[str]:
+    def _write(self, copies: int) -> list[str]:
         graph, dying = self.graph, last_uses(self.graph)
         lines = [f"def run({', '.join(map(self._name, graph.parameters))}):"]
         for value, array in graph.constants().items():
@@ -76,9 +77,9 @@ class Plan:
                 lines.append(f"del {', '.join(map(self._name, dying[call]))}")
         returned = (
             f"copy({self._expression(result)})"
-            if is_shared and copies
+            if is_shared and number < copies
             else self._expression(result)
-            for result, is_shared in zip(graph.results, shared_results(graph))
+            for number, (result, is_shared) in enumerate(zip(graph.results, shared_results(graph)))
         )
         return [*lines, f"return [{', '.join(returned)}]"]
 

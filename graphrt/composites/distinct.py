@@ -12,6 +12,7 @@ from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.jit import fused
+from graphrt.ops.adjoints import added_at
 from graphrt.ops.arithmetic import clip, minimum
 from graphrt.ops.composite import written_in_ops
 from graphrt.ops.creation import arange, full, zeros, zeros_like
@@ -20,10 +21,9 @@ from graphrt.ops.gather import gather
 from graphrt.ops.joining import concat
 from graphrt.ops.layout import flatten, transpose
 from graphrt.ops.logic import isnan
-from graphrt.ops.operands import TensorLike, as_tensor, check_indices
+from graphrt.ops.operands import Pulls, TensorLike, as_tensor, check_indices, check_ordered
 from graphrt.ops.ranges import NONZERO, RUN_NUMBERS
 from graphrt.ops.searching import comparable, searchsorted
-from graphrt.ops.sort import check_ordered
 from graphrt.tensor import Tensor, method, wrap
 
 SAMPLE = 1024  # elements that mostly show at once that a table will not do
@@ -93,6 +93,12 @@ def DISTINCT(x: TensorType, wanted: tuple[str, ...], op: str) -> Any:
         TensorType(x.shape[:1] if name == "inverse" else (count,), dtypes.int64) for name in wanted
     )
     return (values, *more) if wanted else values
+
+
+@DISTINCT.gradient
+def _(out: Any, x: Tensor, wanted: tuple[str, ...], op: str) -> Pulls:
+    """The first occurrence gets it."""
+    return (lambda g: added_at(g, apply(DISTINCT, (x,), ("index",), op)[1], x._type.shape[0]),)
 
 
 @written_in_ops(DISTINCT)

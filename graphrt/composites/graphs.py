@@ -2,28 +2,42 @@
 
 import math
 
+from graphrt.composites.distinct import unique
 from graphrt.composites.scattering import LIMIT, scattered
 from graphrt.composites.statistics import in_floats
 from graphrt.core import dtypes
 from graphrt.core.dims import Dim
+from graphrt.core.registry import register_op
 from graphrt.core.shape import public
+from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, beside
 from graphrt.jit import fused
 from graphrt.layouts import selection
 from graphrt.ops import arithmetic
 from graphrt.ops.checks import shaped
+from graphrt.ops.composite import written_in_ops
 from graphrt.ops.creation import full
 from graphrt.ops.elementwise import cast
 from graphrt.ops.functions import exp
 from graphrt.ops.gather import GATHER, IDS, gather
 from graphrt.ops.layout import unsqueeze
 from graphrt.ops.logic import where
-from graphrt.ops.operands import SizeLike, TensorLike, as_indices, as_size, as_tensor, check_numeric
+from graphrt.ops.operands import (
+    SizeLike,
+    TensorLike,
+    as_indices,
+    as_size,
+    as_tensor,
+    check_indices,
+    check_numeric,
+    check_ordered,
+    check_sizes,
+)
 from graphrt.ops.scatter import SCATTER
-from graphrt.ops.segments import SEGMENTS, over_spans
-from graphrt.ops.sort import check_ordered
+from graphrt.ops.segments import SEGMENTS, grouped, over_spans
 from graphrt.tensor import Tensor
 
+MAX_SEGMENTS_PER_ROW, FREE_SEGMENTS = 8, 4096  # with more, sorting costs less than their tables
 _MESSAGES = {"add": arithmetic.add, "sub": arithmetic.subtract}
 _MESSAGES |= {"mul": arithmetic.multiply, "div": arithmetic.divide}
 
@@ -38,11 +52,34 @@ def segment_softmax(
     """
     op = "segment_softmax"
     data, ids = as_tensor(op, "data", data), _as_edges(op, "segment_ids", segment_ids)
-    count = as_size(
-        op, "num_segments", apply(LIMIT, (ids,), 0, op) if num_segments is None else num_segments
-    )
-    ids = ids if num_segments is None else apply(IDS, (ids,), count, op)
-    return softmax_by_ids(op, shaped(op, "data", data, "start with", ids._type.shape), ids, count)
+    data = shaped(op, "data", data, "start with", ids._type.shape)
+    count = None if num_segments is None else as_size(op, "num_segments", num_segments)
+    return softmax_by_ids(op, data, *compacted(op, ids, count))
+
+
+def compacted(op: str, ids: Tensor, count: Dim | None) -> tuple[Tensor, Dim]:
+    """Checked ids, and a bound on them. Where that would be vast, their ranks take their place."""
+    ids, bound = apply(COMPACT, (ids,), count, op)
+    return ids, as_size(op, "num_segments", bound)
+
+
+@register_op("compact", aliases=True)
+def COMPACT(ids: TensorType, count: Dim | None, op: str) -> tuple[TensorType, TensorType]:
+    check_indices(op, "segment_ids", ids)
+    check_sizes(op, "num_segments", () if count is None else (count,))
+    return ids, TensorType((), dtypes.int64)
+
+
+@written_in_ops(COMPACT)
+def _compact(ids: Tensor, count: int | None, op: str) -> tuple[Tensor, Tensor]:
+    if count is None:
+        count = apply(LIMIT, (ids,), 0, op).item()
+    else:
+        ids = apply(IDS, (ids,), count, op)
+    if count > MAX_SEGMENTS_PER_ROW * len(ids) + FREE_SEGMENTS:
+        distinct, ids = unique(ids, return_inverse=True, dtype=ids.dtype)
+        count = len(distinct)
+    return ids, as_tensor(op, "num_segments", count)
 
 
 def softmax_by_ids(
@@ -54,11 +91,11 @@ def softmax_by_ids(
     sizes = list(map(public, (count, *data._type.shape[1:])))
     with beside(op, data, ids):
         if offsets is None:
-            peaks = scattered(op, full(sizes, -math.inf, data.dtype), ids, data, "maximum")
+            peaks = scattered(op, full(sizes, -math.inf, data.dtype), ids, data.detach(), "maximum")
             powers = _powers(data, peaks, ids)
             totals = apply(SCATTER, (full(sizes, 0, "float64"), ids, powers), "add", op)
         else:
-            powers = _powers(data, over_spans("max", data, offsets), ids)
+            powers = _powers(data, over_spans("max", data.detach(), offsets), ids)
             totals = over_spans("sum", powers, offsets)
     return cast(_shares(powers, cast(1 / totals, data.dtype), ids), dtype)
 
@@ -86,7 +123,8 @@ def segment_topk(data: TensorLike, segment_ids: TensorLike, k: SizeLike) -> tupl
     data = shaped(op, "data", as_tensor(op, "data", data), "be", ids._type.shape)
     check_ordered(op, data.dtype)
     check_numeric(op, "data", data._type)
-    offsets, order = apply(SEGMENTS, (ids,), None, op)
+    ids, count = compacted(op, ids, None)
+    offsets, order = apply(SEGMENTS, (ids,), count, op)
     _, positions, values = apply(selection.TOPK, (offsets, order, data[order]), as_size(op, "k", k))
     return values, positions
 
@@ -160,6 +198,8 @@ def _check_choice(op: str, name: str, choice: str, choices: list[str]) -> None:
 
 def _as_edges(op: str, name: str, index: TensorLike) -> Tensor:
     index = as_indices(op, name, index)
+    if index.ndim == 2:  # Paddle takes a column
+        return shaped(op, name, index, "be", (index._type.shape[0], 1)).flatten()
     if index.ndim != 1:
         raise ValueError(f"{op}: {name} must have one dim; got {index._type}")
     return index
@@ -193,6 +233,7 @@ def _send(
     _check_choice(op, "message_op", message_op, list(_MESSAGES))
     _check_choice(op, "reduce_op", reduce_op, ["sum", "mean", "max", "min"])
     x, (sources, targets) = as_tensor(op, "x", x), _ends(op, src_index, dst_index)
+    check_numeric(op, "x", x._type)
     if not x.ndim:
         raise ValueError(f"{op}: x must have a row for each node; got {x._type}")
     count, given = x._type.shape[0], 0 if out_size is None else as_size(op, "out_size", out_size)
@@ -202,18 +243,19 @@ def _send(
         size, own = (as_tensor(op, "out_size", public(each)) for each in (given, count))
         count = as_size(op, "out_size", where(size > 0, size, own))
     y = y if y is None else shaped(op, "y", y, "start with", sources._type.shape)
-    return _received(
-        op, x, y, sources, *apply(SEGMENTS, (targets,), count, op), message_op, reduce_op
-    )
+    return _received(op, x, y, sources, *grouped(op, targets, count), message_op, reduce_op)
 
 
 @fused
 def _received(
     op: str, x: Tensor, y: Tensor | None, sources: Tensor,
-    offsets: Tensor, order: Tensor, message_op: str, reduce_op: str,
+    offsets: Tensor, order: Tensor, targets: Tensor,
+    message_op: str, reduce_op: str,
 ) -> Tensor:  # fmt: skip
     rows = apply(GATHER, (x, sources), 0, 0, op)
     rows = rows if y is None else _message(message_op, rows, y)
     if reduce_op == "mean" and rows.dtype.kind in "iu":  # Paddle's stays an integer
-        return cast(over_spans("mean", cast(rows, dtypes.float64), offsets, order), rows.dtype)
-    return over_spans(reduce_op, rows, offsets, order)
+        return cast(
+            over_spans("mean", cast(rows, dtypes.float64), offsets, order, targets), rows.dtype
+        )
+    return over_spans(reduce_op, rows, offsets, order, targets)

@@ -1,5 +1,7 @@
 """Picking elements by indices, masks and counts."""
 
+from typing import Any
+
 from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_axis, as_flag
 from graphrt.core.dims import Dims
@@ -17,9 +19,10 @@ from graphrt.ops.gather import GATHER
 from graphrt.ops.joining import EXPAND
 from graphrt.ops.layout import FLATTEN, UNIT_DIMS, flatten, numel, shape
 from graphrt.ops.logic import where
-from graphrt.ops.operands import TensorLike, as_indices, as_tensor, check_numeric
+from graphrt.ops.operands import Pulls, TensorLike, as_indices, as_tensor, check_numeric
 from graphrt.ops.ranges import NONZERO, RANGES
 from graphrt.ops.scatter import RAVEL
+from graphrt.ops.segments import over_spans
 from graphrt.tensor import Tensor, method
 
 
@@ -72,14 +75,21 @@ def take_along_axis(
     """For each index, the element that it names along `axis`, at its own place on the other axes.
 
     Args:
-        broadcast: stretch the other axes of `indices` to those of `arr`. Without it, they may be
-            shorter.
+        broadcast: the other axes broadcast. Without it, those of `indices` may be shorter.
 
     >>> gr.take_along_axis(gr.to_tensor([[1, 2], [3, 4]]), [[1], [0]], 1).tolist()
     [[2], [3]]
     """
     op = "take_along_axis"
     arr = as_tensor(op, "arr", arr)
+    indices = as_indices(op, "indices", indices)
+    if broadcast and arr.ndim == indices.ndim > 0:
+        pairs = enumerate(zip(arr._type.shape, indices._type.shape))
+        axis = as_axis(op, axis, arr.ndim)
+        if any(
+            at != axis and n not in (1, own) and not dims.differ(own, 1) for at, (own, n) in pairs
+        ):
+            arr, indices = apply(BROADCAST, (arr, indices), axis, op)
     indices, axis = along(op, arr, indices, axis, broadcast)
     if broadcast and axis == arr.ndim - 1:
         return apply(GATHER, (arr, indices), axis, axis, op)
@@ -155,20 +165,28 @@ def masked_select(x: TensorLike, mask: TensorLike) -> Tensor:
     op = "masked_select"
     x, mask = as_tensor(op, "x", x), _as_mask(op, mask)
     if x._type.shape != mask._type.shape:
-        x, mask = apply(BROADCAST, (x, mask), op)
+        x, mask = apply(BROADCAST, (x, mask), None, op)
     return apply(GATHER, (flatten(x), apply(NONZERO, (mask,))), 0, 0, op)
 
 
 @register_op("broadcast", aliases=True)
-def BROADCAST(x: TensorType, y: TensorType, op: str) -> tuple[TensorType, TensorType]:
-    sizes = broadcast(op, x.shape, y.shape)
-    return TensorType(sizes, x.dtype), TensorType(sizes, y.dtype)
+def BROADCAST(x: TensorType, y: TensorType, axis: int | None, op: str) -> tuple[TensorType, ...]:
+    """Along `axis`, each keeps its own length."""
+    sizes = broadcast(
+        op, *(tuple(1 if at == axis else n for at, n in enumerate(t.shape)) for t in (x, y))
+    )
+    shapes = (tuple(t.shape[at] if at == axis else n for at, n in enumerate(sizes)) for t in (x, y))
+    return tuple(map(TensorType, shapes, (x.dtype, y.dtype)))
+
+
+BROADCAST.carriers = (0,)
+BROADCAST.passes_gradient()
 
 
 @written_in_ops(BROADCAST)
-def _broadcast(x: Tensor, y: Tensor, op: str) -> tuple[Tensor, Tensor]:
-    sizes = broadcast(op, x._type.shape, y._type.shape)
-    return stretched(op, "x", x, sizes), stretched(op, "y", y, sizes)
+def _broadcast(x: Tensor, y: Tensor, axis: int | None, op: str) -> tuple[Tensor, Tensor]:
+    types: Any = BROADCAST.infer(x._type, y._type, axis, op)
+    return stretched(op, "x", x, types[0].shape), stretched(op, "y", y, types[1].shape)
 
 
 @method
@@ -180,7 +198,12 @@ def masked_fill(x: TensorLike, mask: TensorLike, value: TensorLike) -> Tensor:
     """
     op = "masked_fill"
     x = as_tensor(op, "x", x)
-    return where(_as_mask(op, mask), as_update(op, "value", value, x), x)
+    mask = as_tensor(op, "mask", mask)
+    return where(
+        _as_mask(op, mask != 0 if mask.dtype.kind in "iu" else mask),
+        as_update(op, "value", value, x),
+        x,
+    )
 
 
 @method
@@ -218,3 +241,9 @@ def repeat_interleave(x: TensorLike, repeats: TensorLike, axis: int | None = Non
     with beside(op, x, repeats):
         sources, _ = apply(RANGES, (arange(public(size)), repeats), 0, op)
     return apply(GATHER, (x, sources), axis, 0, op)
+
+
+@RANGES.gradient
+def _(out: tuple[Tensor, Tensor], x: Tensor, repeats: Tensor, *_: object) -> Pulls:
+    pointers = out[1]
+    return (lambda g: over_spans("sum", g, pointers),)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from graphrt.composites.picking import take_along_axis
-from graphrt.core import dtypes
+from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_axis
 from graphrt.core.registry import Op, register_op
-from graphrt.core.shape import public
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.jit import fused
@@ -19,7 +18,7 @@ from graphrt.ops.arithmetic import clip, floor, maximum
 from graphrt.ops.composite import written_in_ops
 from graphrt.ops.elementwise import cast
 from graphrt.ops.gather import GATHER, resolve_axes
-from graphrt.ops.indexing import READ
+from graphrt.ops.indexing import READ, WHOLE, without_ellipsis
 from graphrt.ops.joining import EXPAND
 from graphrt.ops.layout import FLATTEN, RESHAPE, TRANSPOSE, UNIT_DIMS
 from graphrt.ops.logic import isfinite, where
@@ -82,7 +81,7 @@ def finite(x: Tensor) -> Tensor:
     return apply(FINITE, (x,))
 
 
-@register_op("finite", aliases=True)
+@register_op("quantize", aliases=True)
 def FINITE(x: TensorType) -> TensorType:
     return x
 
@@ -167,14 +166,43 @@ def _read(x: Quantized, *arguments: Any) -> Quantized:
     values = apply(READ, (x._values, *tensors), key)
     if not x._axes:
         return _beside(values, x, {})
-    if not tensors and all(isinstance(item, tuple) for item in key):  # only slices
-        key = tuple(item if axis in x._axes else (None,) * 3 for axis, item in enumerate(key))
-        return Quantized(values, *(apply(READ, (p,), key) for p in (x._scale, x._zero)), x._axes)  # type: ignore[call-arg]
-    if not tensors and len(key) == 1 and key[0] not in (None, "..."):  # one row
-        return _gather(x, as_tensor("[]", "an index", public(key[0])), 0, 0, "gather")
-    x = _varying(x, range(x.ndim))
-    scale, zero = (apply(READ, (part, *tensors), key) for part in (x._scale, x._zero))
-    return Quantized(values, scale, zero, tuple(range(values.ndim)))
+    key, axis, given, picks = (
+        without_ellipsis(key, x._type, [t._type for t in tensors], ("...",)),
+        0,
+        iter(tensors),
+        [],
+    )
+    own: list[
+        Any
+    ] = []  # the key for the parameters, which takes the one element of a constant axis
+    for item in key:
+        index = next(given) if item == "tensor" else None
+        count = (
+            0
+            if item in (None, "...")
+            else index.ndim
+            if index is not None and index.dtype == dtypes.bool_
+            else 1
+        )
+        if index is not None and index.dtype == dtypes.bool_:
+            x = _varying(x, range(axis, axis + count))
+        elif count and axis not in x._axes:
+            item, index = (
+                (item, index * 0)
+                if index is not None
+                else (WHOLE if isinstance(item, tuple) else 0, None)
+            )
+        own.append(item)
+        picks += [] if index is None else [index]
+        axis += count
+    scale, zero = (apply(READ, (part, *picks), tuple(own)) for part in (x._scale, x._zero))
+    # Which axes vary shows where every size that may is unknown.
+    marked = TensorType(
+        tuple(dims.fresh() if at in x._axes else 1 for at in range(x.ndim)), x.dtype
+    )
+    unknown = (TensorType(tuple(dims.fresh() for _ in range(t.ndim)), t.dtype) for t in picks)
+    shape = READ.infer(marked, *unknown, tuple(own)).shape  # type: ignore[union-attr]
+    return Quantized(values, scale, zero, tuple(at for at, size in enumerate(shape) if size != 1))
 
 
 def _comparable(x: Quantized, axis: int) -> Tensor:

@@ -16,8 +16,14 @@ from graphrt.ops.elementwise import cast
 from graphrt.ops.gather import gather
 from graphrt.ops.layout import flatten, reshape, squeeze
 from graphrt.ops.logic import isnan, where
-from graphrt.ops.operands import SizeLike, TensorLike, as_size, as_tensor, check_numeric
-from graphrt.ops.sort import check_ordered
+from graphrt.ops.operands import (
+    SizeLike,
+    TensorLike,
+    as_size,
+    as_tensor,
+    check_numeric,
+    check_ordered,
+)
 from graphrt.tensor import Tensor, method
 
 

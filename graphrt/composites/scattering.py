@@ -1,5 +1,7 @@
 """Writing and adding at indices. Each gives a new tensor, and repeats bit for bit."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from graphrt.composites.picking import along, as_vector, flat_positions, rows_and_offsets, stretched
@@ -11,14 +13,18 @@ from graphrt.core.registry import register_op
 from graphrt.core.shape import public
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, beside
+from graphrt.ops.adjoints import fitted, of_extreme, of_product, positions_beside, zeros_beside
 from graphrt.ops.arithmetic import maximum
 from graphrt.ops.checks import shaped
 from graphrt.ops.composite import in_ops, written_in_ops
-from graphrt.ops.creation import zeros
+from graphrt.ops.creation import full_like, zeros
 from graphrt.ops.elementwise import as_update, cast
 from graphrt.ops.indexing import READ
-from graphrt.ops.layout import FLATTEN, flatten, reshape, transpose
+from graphrt.ops.joining import concat
+from graphrt.ops.layout import FLATTEN, flatten, reshaped, transpose
+from graphrt.ops.logic import where
 from graphrt.ops.operands import (
+    Pulls,
     SizeLike,
     TensorLike,
     as_indices,
@@ -36,10 +42,6 @@ _REDUCES |= {"mul": "multiply", "multiply": "multiply"}
 
 def scattered(op: str, x: Tensor, index: Tensor, rows: TensorLike, how: str) -> Tensor:
     return apply(SCATTER, (x, index, as_update(op, "the updates", rows, x)), how, op)
-
-
-def _shaped_like(result: Tensor, x: Tensor) -> Tensor:
-    return reshape(result, list(map(public, x._type.shape)))
 
 
 @method
@@ -99,7 +101,7 @@ def scatter_nd_add(x: TensorLike, index: TensorLike, updates: TensorLike) -> Ten
     updates = as_update(op, "updates", updates, x)
     updates = shaped(op, "updates", updates, "be", offsets._type.shape + rows._type.shape[1:])
     updates = apply(FLATTEN, (updates,), 0, offsets.ndim)
-    return _shaped_like(scattered(op, rows, flatten(offsets), updates, "add"), x)
+    return reshaped(scattered(op, rows, flatten(offsets), updates, "add"), x._type.shape)
 
 
 @method
@@ -134,6 +136,9 @@ def put_along_axis(
         key = tuple((None, size, None) for size in sizes)
         values = flatten(apply(READ, (shaped(op, "values", values, "be at least", sizes),), key))
     at, flat = flatten(flat_positions(op, arr, indices, axis)), flatten(arr)
+    if reduce == "mean":  # whose sum must not overflow
+        wide = dtypes.int64 if arr.dtype.kind in "biu" else dtypes.accumulator(arr.dtype)
+        flat, values = cast(flat, wide), cast(values, wide)
     keeps = as_flag(op, "include_self", include_self) or how == "assign"
     if not keeps:
         flat = scattered(op, flat, at, {"add": False, "multiply": True}.get(how, values), "assign")
@@ -143,7 +148,7 @@ def put_along_axis(
             counts = scattered(op, zeros(public(flat._type.shape[0]), "int64"), at, 1, "add")
         counts = maximum(counts + keeps, 1)
         flat = cast(flat / counts if arr.dtype.kind in "fc" else flat // counts, arr.dtype)
-    return _shaped_like(flat, arr)
+    return reshaped(flat, arr._type.shape)
 
 
 @method
@@ -193,3 +198,34 @@ def _limit(ids: Tensor, least: int, op: str) -> Tensor:
             f"{op}: an id must not be negative; got {low}"
         )
     return as_tensor(op, "the length", max(high + 1, least))
+
+
+@SCATTER.gradient
+def _(out: Tensor, x: Tensor, index: Tensor, rows: Tensor, how: str, op: str) -> Pulls:
+    if how == "add":
+        return lambda g: g, None, lambda g: g[index]
+    count, picks = x._type.shape[0], index._type.shape
+
+    def of_rows(g: Tensor) -> Tensor:
+        numbers = positions_beside(g, picks)
+        last = scattered(op, zeros_beside(g, (count,), dtypes.int64), index, numbers, "assign")
+        return where((last[index] == numbers)[(..., *[None] * (g.ndim - 1))], g[index], 0)
+
+    if how == "assign":
+        return lambda g: scattered(op, g, index, 0, "assign"), None, of_rows
+
+    def of_members(g: Tensor) -> list[Tensor]:
+        """Each row of `x` is in a group with those that go to it."""
+        members = concat([x, fitted(rows, picks + x._type.shape[1:])])
+        ids = concat([positions_beside(g, (count,)), index])
+
+        def reduced(blank: int, how: str) -> Callable[[Tensor], Tensor]:
+            return lambda each: scattered(op, full_like(x, blank), ids, each, how)
+
+        if how == "multiply":
+            found = of_product(g, members, reduced(0, "add"), lambda y: y[ids], reduced(1, how))
+        else:
+            found = of_extreme(g, members, out, reduced(0, "add"), lambda y: y[ids])
+        return found.split([public(count), -1])
+
+    return lambda g: of_members(g)[0], None, lambda g: of_members(g)[1]

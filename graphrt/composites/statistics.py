@@ -1,6 +1,7 @@
 """Spreads and norms, written in other ops. They fuse when eager too."""
 
 import math
+from collections.abc import Callable
 
 from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_flag
@@ -13,9 +14,8 @@ from graphrt.ops.elementwise import cast
 from graphrt.ops.functions import exp, log
 from graphrt.ops.layout import squeeze
 from graphrt.ops.logic import isfinite, where
-from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
+from graphrt.ops.operands import TensorLike, as_tensor, check_numeric, check_ordered
 from graphrt.ops.reduction import Axes, AxesLike, as_axes
-from graphrt.ops.sort import check_ordered
 from graphrt.tensor import Tensor, method
 
 
@@ -39,6 +39,11 @@ def _magnitudes(x: Tensor, dtype: dtypes.DType) -> tuple[Tensor, dtypes.DType]:
     return sizes, sizes.dtype
 
 
+def _root(x: Tensor, root: Callable[[Tensor], Tensor]) -> Tensor:
+    """A root whose gradient at 0 is 0 and not inf, so that a vector of zeros gets no NaN."""
+    return root(x) if x.stop_gradient else where(x == 0, 0, root(where(x == 0, 1, x)))
+
+
 @fused
 def _spread(op: str, x: Tensor, axes: Axes, unbiased: bool, keepdim: bool) -> Tensor:
     x, dtype = in_floats(op, x)
@@ -46,7 +51,7 @@ def _spread(op: str, x: Tensor, axes: Axes, unbiased: bool, keepdim: bool) -> Te
     gaps, dtype = _magnitudes(x - reduction.mean(x, axes, True), dtype)
     freedom = as_tensor(op, "count", public(count - as_flag(op, "unbiased", unbiased)), gaps.dtype)
     variance = reduction.sum(square(gaps), axes, keepdim=keepdim) / maximum(freedom, 0)
-    return cast(variance if op == "var" else sqrt(variance), dtype)
+    return cast(variance if op == "var" else _root(variance, sqrt), dtype)
 
 
 @method
@@ -83,7 +88,7 @@ def logsumexp(x: TensorLike, axis: AxesLike = None, keepdim: bool = False) -> Te
 def _logsumexp(x: Tensor, axes: Axes, keepdim: bool) -> Tensor:
     x, dtype = in_floats("logsumexp", x)
     check_ordered("logsumexp", dtype)
-    top = apply(reduction.PEAK, (x,), axes, True)
+    top = apply(reduction.PEAK, (x.detach(),), axes, True)
     top = where(isfinite(top), top, 0)
     total = log(reduction.sum(exp(x - top), axes, keepdim=True)) + top
     return cast(total if keepdim else squeeze(total, axes), dtype)
@@ -109,7 +114,7 @@ def _norm(x: Tensor, axes: Axes, p: float | str | None, keepdim: bool) -> Tensor
     if p not in (None, "fro") and (not isinstance(p, int | float) or len(axes or ()) > 1):
         raise ValueError(f"norm: p must be 'fro', or a number with at most one axis; got {p!r}")
     if not isinstance(p, int | float) or p == 2:
-        result = sqrt(reduction.sum(square(x), axes, keepdim=keepdim))
+        result = _root(reduction.sum(square(x), axes, keepdim=keepdim), sqrt)
     elif p == math.inf:
         result = maximum(apply(reduction.PEAK, (arithmetic.abs(x),), axes, bool(keepdim)), 0)
     elif p == -math.inf:
@@ -117,5 +122,6 @@ def _norm(x: Tensor, axes: Axes, p: float | str | None, keepdim: bool) -> Tensor
     elif p in (0, 1):
         result = reduction.sum(arithmetic.abs(x) if p else x != 0, axes, keepdim=keepdim)
     else:
-        result = reduction.sum(arithmetic.abs(x) ** p, axes, keepdim=keepdim) ** (1 / p)
+        total = reduction.sum(arithmetic.abs(x) ** p, axes, keepdim=keepdim)
+        result = _root(total, lambda total: total ** (1 / p)) if p > 0 else total ** (1 / p)
     return cast(result, dtype)

@@ -13,6 +13,7 @@ from graphrt.core import dims
 from graphrt.core.dims import Poly, Source, Symbol
 from graphrt.core.dtypes import Array, DType
 from graphrt.core.registry import Attrs, Op
+from graphrt.core.tape import Slot
 from graphrt.core.types import TensorType
 
 
@@ -22,6 +23,7 @@ class Origin(NamedTuple):
     file: str
     line: int
     scope: tuple[str, ...]
+    entry: str = ""  # the function that the line called, with its module; for a layer, the layer's
 
 
 def blame(error: Exception, origin: Origin) -> None:
@@ -50,6 +52,7 @@ class Value:
     node: Node
     name: str
     type: TensorType
+    slot: Slot | None = None  # that of the tensors on it that want a gradient
 
     @property
     def shape(self) -> dims.Dims:
@@ -96,6 +99,13 @@ class Feed(Node):
 
 
 @dataclass(eq=False, repr=False)
+class State(Feed):
+    """A tensor that each run reads afresh: a parameter, or an eager one that wants a gradient."""
+
+    tensor: Any
+
+
+@dataclass(eq=False, repr=False)
 class Constant(Node):
     array: Array
 
@@ -108,6 +118,7 @@ class Call(Node):
     inputs: tuple[Value, ...]
     attrs: Attrs
     origin: Origin
+    tracked: tuple[bool, ...] = ()  # the inputs that gradients flow back to, if there are any
 
     def operands(self) -> Iterator[Value]:
         yield from self.inputs
@@ -135,11 +146,13 @@ def note_sizes_read(shape: dims.Dims) -> None:
 class Block:
     """Nodes in an order in which they can run. Nodes are added, and never changed or removed."""
 
-    def __init__(self, parent: Block | None = None) -> None:
+    def __init__(self, parent: Block | None = None, *, is_branch: bool = False) -> None:
+        self.is_branch = is_branch
         self.parent = parent  # whose values the body of a branch or loop may use
         self.sizes_were_read = False  # by Python code, which may have acted on what it saw
         self.nodes: list[Node] = []
         self.feeds: dict[str, Feed] = {}  # the latest of each name
+        self.states: dict[Any, Value] = parent.states if parent else {}  # by tensor
         self._constants: dict[int, Value] = {}  # by the id of an array that its node keeps alive
         self._value_numbers: Iterator[int] = parent._value_numbers if parent else itertools.count()
         self._symbol_numbers: Iterator[int] = (
@@ -155,6 +168,15 @@ class Block:
         if feed.layout != "dense":
             self._bind(values[-1], feed.type.shape, is_element=True)
         return values
+
+    def add_state(self, tensor: Any, name: str | None, type_: TensorType) -> Value:
+        if self.parent is not None:
+            return self.parent.add_state(tensor, name, type_)
+        if tensor not in self.states:
+            ((number, _),) = self._numbered([type_])
+            node = State(name or number, type_, "dense", tensor)
+            (self.states[tensor],) = self._add(node, [(node.name, type_)])
+        return self.states[tensor]
 
     def add_constant(self, array: Array) -> Value:
         if id(array) not in self._constants:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphrt.core.dtypes import Array, name_of
-from graphrt.core.graph import Block, Call, Constant, Feed, Node
+from graphrt.core.graph import Block, Call, Constant, Feed, Node, State
 
 MAX_SHOWN_ELEMENTS = 6
 MAX_SHOWN_CHARACTERS = 60
@@ -34,6 +34,8 @@ def shorten(text: str) -> str:
 
 
 def _right_side(node: Node) -> str:
+    if isinstance(node, State):
+        return "state()"
     if isinstance(node, Feed):
         return "feed()" if node.layout == "dense" else f"feed({node.layout} {node.type})"
     if isinstance(node, Constant):

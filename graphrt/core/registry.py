@@ -40,6 +40,7 @@ class Form(NamedTuple):
     combine: Any = None
     spans: int | None = None
     verify: Callable[..., None] | None = None
+    is_cheap: Callable[..., bool] = lambda *_: False
 
 
 @dataclass(eq=False, repr=False)
@@ -54,6 +55,8 @@ class Op:
     attrs: tuple[str, ...] = ()
     holds_arrays: bool = False
     form: Form | None = None
+    rule: Callable[..., Sequence[Any]] | None = None
+    carriers: tuple[int, ...] | None = None  # the outputs with a gradient; by default, all floats
     kernels: dict[str, Kernel] = field(default_factory=dict)
     # By attrs, then the shape and dtype of each input. A hit has passed inference before.
     launches: dict[Attrs, Launch] = field(default_factory=dict)
@@ -93,6 +96,8 @@ class Op:
             spans: for a ragged reduction, the input that says where each output row's terms start.
             verify: for a body that checks the indices in its last input. It takes the types of the
                 others, those indices on the host, and the attrs, and raises on a bad one.
+            is_cheap: says, from the same arguments as `applies`, that computing the output again
+                in each loop that reads it costs less than storing it.
         """
 
         def register(body: F) -> F:
@@ -100,6 +105,22 @@ class Op:
             return body
 
         return register
+
+    def gradient(self, rule: F) -> F:
+        """Register the decorated function as this op's rule for reverse mode.
+
+        It is called when the op is applied to a tensor that wants a gradient, with what `apply`
+        returns, the input tensors and the attrs. It returns a function for each input, up to the
+        last one that has a gradient. That takes the gradient of the op's float output, or a tuple
+        if it has several, and gives the input's, in ordinary ops. The driver sums that over any
+        broadcast axes, and casts it. A function keeps alive only the tensors that it names.
+        """
+        self.rule = rule
+        return rule
+
+    def passes_gradient(self, position: int = 0) -> None:
+        """The op's float output is this input, but for its dtype or a broadcast."""
+        self.gradient(lambda *_: (None,) * position + (lambda g: g,))
 
     def run(self, arrays: Sequence[Array], attrs: Attrs) -> Any:
         """Check the arguments, unless these shapes have passed before, and run the CPU kernel."""

@@ -129,7 +129,7 @@ def cols(x: Tensor) -> Tensor:
 @method
 def values(x: Tensor) -> Tensor:
     """The stored entries of a sparse tensor."""
-    return wrap(expect("values", x, SparseTensor)._values._data)
+    return expect("values", x, SparseTensor)._values._handle()
 
 
 @method

@@ -120,7 +120,10 @@ class Group(Op):
 
     def _stage(self, device: str, out: TensorType, *inputs: TensorType) -> Launch:
         types = self.types(inputs)
-        serves = all(_is_as_declared(value, type_) for value, type_ in types.items())
+        used = {*self.nest.buffers, *(call.outputs[0] for call in self.calls)}
+        serves = all(
+            _is_as_declared(value, type_) for value, type_ in types.items() if value in used
+        )
         if serves and not any(_broadcasts_unforeseen(call, types) for call in self.calls):
             return self.loop_on(device).prepare(types)
         return functools.partial(self.unfused, device)

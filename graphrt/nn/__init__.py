@@ -1,5 +1,58 @@
-"""The building blocks of models."""
+"""Layers, and the functions behind them."""
 
-from graphrt.nn import functional
+from graphrt.nn import functional, initializer
+from graphrt.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
+from graphrt.nn.layer import Layer, LayerList, Sequential
+from graphrt.nn.layers import (
+    ELU,
+    GELU,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    Dropout,
+    Embedding,
+    EmbeddingBag,
+    LayerNorm,
+    LeakyReLU,
+    Linear,
+    LogSigmoid,
+    LogSoftmax,
+    MSELoss,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    Silu,
+    Softmax,
+    Softplus,
+    Tanh,
+)
 
-__all__ = ["functional"]
+__all__ = [
+    "ELU",
+    "GELU",
+    "BCEWithLogitsLoss",
+    "ClipGradByGlobalNorm",
+    "ClipGradByNorm",
+    "ClipGradByValue",
+    "CrossEntropyLoss",
+    "Dropout",
+    "Embedding",
+    "EmbeddingBag",
+    "Layer",
+    "LayerList",
+    "LayerNorm",
+    "LeakyReLU",
+    "Linear",
+    "LogSigmoid",
+    "LogSoftmax",
+    "MSELoss",
+    "ReLU",
+    "ReLU6",
+    "Sequential",
+    "Sigmoid",
+    "Silu",
+    "Softmax",
+    "Softplus",
+    "Tanh",
+    "functional",
+    "initializer",
+]

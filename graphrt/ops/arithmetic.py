@@ -1,5 +1,9 @@
 """Arithmetic and rounding, element by element."""
 
+import operator
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from graphrt.backends.cpu import ufuncs
@@ -11,6 +15,7 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.loops.group import runs_as_loop
+from graphrt.ops.adjoints import no_slope
 from graphrt.ops.elementwise import (
     NOT_BOOL,
     NUMBERS,
@@ -21,9 +26,10 @@ from graphrt.ops.elementwise import (
     broadcast,
     cast,
     define,
+    slopes,
 )
 from graphrt.ops.logic import isfinite, where
-from graphrt.ops.operands import TensorLike, as_tensor
+from graphrt.ops.operands import Pulls, TensorLike, as_tensor
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
 from graphrt.tensor import Tensor, method, method_of
 
@@ -45,6 +51,8 @@ method_of(Tensor, mod=mod)
 _power: Binary = define("pow", np.power, "", NOT_BOOL, guard=_EXPONENT)
 maximum: Binary = define("maximum", np.maximum, "The larger one, or NaN.", REAL, element=True)
 minimum: Binary = define("minimum", np.minimum, "The smaller one, or NaN.", REAL, element=True)
+# `maximum` with 0, but that a tie gets no gradient.
+_rectified: Binary = define("relu", np.maximum, "", REAL, element=partial(ir.call, "maximum"))
 
 neg: Unary = define("neg", np.negative, "`-x`.", NOT_BOOL, element=True)
 abs: Unary = define("abs", np.absolute, "The magnitude of `x`.", NUMBERS, "real", True)
@@ -69,6 +77,12 @@ def pow(x: TensorLike, y: TensorLike) -> Tensor:
     """
     is_square = type(y) is int and y == 2 and type(x) is Tensor and x.dtype.kind in "iuf"
     return square(x) if is_square else _power(x, y)  # which fuses
+
+
+@method
+def relu(x: TensorLike) -> Tensor:
+    """`maximum(x, 0)`."""
+    return _rectified(as_tensor("relu", "x", x), 0)
 
 
 @method
@@ -157,3 +171,46 @@ def _clip_element(out: ir.Element, *operands: ir.Operand) -> ir.Expr:
 
 
 runs_as_loop(CLIP, "cuda")
+
+
+def _of_extreme(beats: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Pulls]:
+    def share(g: Tensor, own: Tensor, other: Tensor) -> Tensor:
+        return where(own == other, g * 0.5, where(beats(other, own), 0, g))
+
+    return lambda out, x, y: (lambda g: share(g, x, y), lambda g: share(g, y, x))
+
+
+def _of_power(out: Tensor, x: Tensor, y: Tensor) -> Pulls:
+    """The limits at 0 are taken inside too, so that no NaN reaches a second derivative."""
+    return (
+        lambda g: g * y * cast(x, g.dtype) ** where((y == 0) & (x == 0), 1, y - 1),
+        lambda g: g * out * where((x == 0) & (y >= 0), 1, cast(x, g.dtype)).log(),
+    )
+
+
+@CLIP.gradient
+def _(out: Tensor, x: Tensor, low: Tensor, high: Tensor) -> Pulls:
+    return (
+        lambda g: where((x >= low) & (x <= high), g, 0),
+        lambda g: where((x < low) & (low <= high), g, 0),
+        lambda g: where((x > high) | (low > high), g, 0),
+    )
+
+
+slopes(
+    add=lambda *_: (lambda g: g, lambda g: g),
+    subtract=lambda *_: (lambda g: g, neg),
+    multiply=lambda out, x, y: (lambda g: g * y, lambda g: g * x),
+    divide=lambda out, x, y: (lambda g: g / y, lambda g: -(g / y) * out),
+    remainder=lambda out, x, y: (lambda g: g, lambda g: -g * (x // y)),
+    pow=_of_power,
+    maximum=_of_extreme(operator.gt),
+    minimum=_of_extreme(operator.lt),
+    relu=lambda out, *_: (lambda g: where(out > 0, g, 0),),
+    neg=lambda *_: (neg,),
+    abs=lambda out, x: (lambda g: where(x < 0, -g, where(x == 0, 0, g)),),
+    square=lambda out, x: (lambda g: g * x * 2,),
+    reciprocal=lambda out, x: (lambda g: -g * square(out),),
+    sqrt=lambda out, x: (lambda g: g * 0.5 / out,),
+    **dict.fromkeys(["floor_divide", "sign", "floor", "ceil", "trunc", "round"], no_slope),
+)

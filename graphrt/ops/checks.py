@@ -34,9 +34,12 @@ def shaped(op: str, name: str, x: Tensor, rule: str, shape: Dims) -> Tensor:
 def SHAPED(x: TensorType, rule: str, shape: Dims, op: str, name: str) -> TensorType:
     if not _RULES[rule](x.shape, shape):
         raise ValueError(f"{op}: the shape of {name} must {rule} {list(shape)}; got {x}")
+    if rule in ("be", "start with"):  # what is now sure to be equal needs no broadcast
+        return TensorType((*map(dims.merge, shape, x.shape), *x.shape[len(shape) :]), x.dtype)
     return x
 
 
+SHAPED.passes_gradient()
 SHAPED.kernel(*DEVICES)(lambda x, *_: x)
 
 
@@ -48,4 +51,5 @@ def SAME_SIZES(x: TensorType, found: Dims, wanted: Dims, op: str) -> TensorType:
     return x
 
 
+SAME_SIZES.passes_gradient()
 SAME_SIZES.kernel(*DEVICES)(lambda x, *_: x)

@@ -15,12 +15,12 @@ from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import Array, DType, DTypeLike, name_of
 from graphrt.core.loading import imported
 from graphrt.core.quiet import quiet
-from graphrt.core.registry import DEVICES, Launch, register_op
+from graphrt.core.registry import DEVICES, OPS, Launch, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.loops.group import kernel_from_loop, runs_as_loop
-from graphrt.ops.operands import TensorLike, as_tensor
+from graphrt.ops.operands import Pulls, TensorLike, as_tensor
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
 from graphrt.tensor import Tensor, method, method_of
 
@@ -165,6 +165,12 @@ def define(
     return method(function)
 
 
+def slopes(**rules: Callable[..., Pulls]) -> None:
+    """Register the gradient rules of elementwise ops, under their names."""
+    for name, rule in rules.items():
+        OPS[name].gradient(rule)
+
+
 @method
 def cast(x: TensorLike, dtype: DTypeLike) -> Tensor:
     """`x` in another numeric dtype. Floats become integers by truncation. Also `x.astype`.
@@ -213,3 +219,4 @@ def _cast_element(out: ir.Element, x: ir.Operand, dtype: DType) -> ir.Expr:
 
 
 runs_as_loop(CAST, "cuda")
+CAST.passes_gradient()

@@ -1,5 +1,7 @@
 """Exponentials, logarithms, trigonometry and the parts of complex numbers."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,8 @@ from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.loops.group import runs_as_loop
 from graphrt.ops.creation import zeros_like
-from graphrt.ops.elementwise import NUMBERS, REAL, Binary, Unary, broadcast, define
-from graphrt.ops.operands import TensorLike, as_tensor
+from graphrt.ops.elementwise import NUMBERS, REAL, Binary, Unary, broadcast, define, slopes
+from graphrt.ops.operands import Pulls, TensorLike, as_tensor
 from graphrt.ops.promotion import pair_of_tensors
 from graphrt.tensor import Tensor, method
 
@@ -111,3 +113,33 @@ def _complex_element(out: ir.Element, *parts: ir.Operand) -> ir.Expr:
 
 
 runs_as_loop(COMPLEX, "cuda")
+
+
+def _times(slope: Callable[[Tensor], Tensor]) -> Callable[..., Pulls]:
+    return lambda out, x: (lambda g: g * slope(x),)
+
+
+slopes(
+    exp=lambda out, x: (lambda g: g * out,),
+    expm1=_times(exp),
+    log=lambda out, x: (lambda g: g / x,),
+    log2=lambda out, x: (lambda g: g / (x * math.log(2)),),
+    log10=lambda out, x: (lambda g: g / (x * math.log(10)),),
+    log1p=lambda out, x: (lambda g: g / (x + 1),),
+    sigmoid=lambda out, x: (lambda g: g * out * (1 - out),),
+    erf=_times(lambda x: exp(-x * x) * (2 / math.sqrt(math.pi))),
+    sin=_times(cos),
+    cos=_times(lambda x: -sin(x)),
+    tan=lambda out, x: (lambda g: g * (1 + out * out),),
+    asin=_times(lambda x: ((1 - x) * (1 + x)).rsqrt()),
+    acos=_times(lambda x: -((1 - x) * (1 + x)).rsqrt()),
+    atan=_times(lambda x: 1 / (1 + x * x)),
+    sinh=_times(cosh),
+    cosh=_times(sinh),
+    tanh=lambda out, x: (lambda g: g * (1 - out * out),),
+    asinh=_times(lambda x: (x * x + 1).rsqrt()),
+    acosh=_times(lambda x: ((x - 1) * (x + 1)).rsqrt()),
+    atanh=_times(lambda x: 1 / ((1 - x) * (1 + x))),
+    atan2=lambda out, x, y: (lambda g: g * y / (x * x + y * y), lambda g: -g * x / (x * x + y * y)),
+    conj=lambda *_: (lambda g: g,),
+)

@@ -109,5 +109,6 @@ def _where_element(out: ir.Element, condition: ir.Operand, x: ir.Operand, y: ir.
     return ir.where(condition.broadcast(out.index), yes, no)
 
 
+WHERE.gradient(lambda out, c, *_: (None, lambda g: where(c, g, 0), lambda g: where(c, 0, g)))
 runs_as_loop(WHERE, "cuda")
 _looped_where = kernel_from_loop(WHERE, "cpu")

@@ -1,5 +1,6 @@
 """Reading the arguments of public functions that may be tensors."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from graphrt.tensor import Tensor, following, wrap
 
 TensorLike: TypeAlias = Any  # a dense tensor, or anything that `to_tensor` makes one of
 SizeLike: TypeAlias = int | np.integer[Any] | UnknownSize | Tensor
+Pulls: TypeAlias = Sequence[Callable[[Any], Any] | None]  # what a gradient rule returns
 SizesLike: TypeAlias = Any  # a sequence of `SizeLike`, or a 1-d integer tensor
 
 
@@ -73,6 +75,11 @@ def first_outside(coordinates: Array, size: int) -> int | None:
 def check_numeric(op: str, name: str, x: TensorType) -> None:
     if x.dtype == dtypes.string:
         raise TypeError(f"{op}: {name} must be numeric; got strings")
+
+
+def check_ordered(op: str, dtype: DType) -> None:
+    if dtype.kind == "c":
+        raise TypeError(f"{op}: x must have an ordered dtype; got {dtype}")
 
 
 def as_size(op: str, name: str, size: SizeLike) -> Dim:
@@ -134,6 +141,12 @@ def SCALAR(x: TensorType, op: str, name: str) -> TensorType:
     if any(dims.differ(size, 1) for size in x.shape):
         raise ValueError(f"{op}: {name} must have one element; got shape {list(x.shape)}")
     return TensorType((), x.dtype)
+
+
+@SCALAR.gradient
+def _(out: Tensor, x: Tensor, *_: str) -> Pulls:
+    ndim = x.ndim
+    return (lambda g: g[(None,) * ndim],)
 
 
 @SCALAR.kernel(*DEVICES)

@@ -10,7 +10,7 @@ from graphrt.core.dims import Dims
 from graphrt.core.registry import DEVICES, register_op
 from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
-from graphrt.dispatch import apply
+from graphrt.dispatch import apply, update
 from graphrt.ops import arithmetic, logic
 from graphrt.ops.elementwise import Binary, cast
 from graphrt.ops.matmul import matmul
@@ -23,7 +23,7 @@ def _reflected(function: Binary) -> Callable[[Tensor, TensorLike], Tensor]:
 
 
 def _in_place(symbol: str, function: Binary) -> Callable[[Tensor, TensorLike], Tensor]:
-    def update(x: Tensor, y: TensorLike) -> Tensor:
+    def in_place(x: Tensor, y: TensorLike) -> Tensor:
         result = function(x, y)
         if x.is_sparse():  # which has no updates: Python binds the name to the result
             return result
@@ -32,10 +32,10 @@ def _in_place(symbol: str, function: Binary) -> Callable[[Tensor, TensorLike], T
             raise TypeError(f"{symbol}=: cannot turn {before} into {after}")
         if before.shape != after.shape:
             result = apply(SAME_SHAPE, (result,), before.shape, symbol)
-        x._data = cast(result, before.dtype)._data
+        update(f"{symbol}=", x, cast(result, before.dtype))
         return x
 
-    return update
+    return in_place
 
 
 @register_op("same_shape", aliases=True)
@@ -45,6 +45,7 @@ def SAME_SHAPE(x: TensorType, shape: Dims, symbol: str) -> TensorType:
     return TensorType(shape, x.dtype)
 
 
+SAME_SHAPE.passes_gradient()
 SAME_SHAPE.kernel(*DEVICES)(lambda x, *_: x)
 
 

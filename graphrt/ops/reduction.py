@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,13 +13,15 @@ from graphrt.core.arguments import as_axis, as_flag
 from graphrt.core.dtypes import Array, DType, DTypeLike
 from graphrt.core.quiet import quiet
 from graphrt.core.registry import DEVICES, Launch, Op, register_op
+from graphrt.core.shape import public
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.loops.group import kernel_from_loop
+from graphrt.ops.adjoints import of_extreme, of_product
 from graphrt.ops.elementwise import cast
-from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
-from graphrt.ops.sort import check_ordered
+from graphrt.ops.layout import UNIT_DIMS
+from graphrt.ops.operands import Pulls, TensorLike, as_tensor, check_numeric, check_ordered
 from graphrt.tensor import Tensor, method
 
 AxesLike: TypeAlias = int | Sequence[int] | None
@@ -231,3 +234,43 @@ MIN = _define("min", np.minimum, lambda d: d, "minimum")
 PEAK = _define("peak", np.maximum, lambda d: d, "maximum")  # of floats, and -inf of none
 ANY = _define("any", np.logical_or, lambda _: dtypes.bool_, "maximum")
 ALL = _define("all", np.logical_and, lambda _: dtypes.bool_, "minimum")
+
+
+def _kept(g: Tensor, ndim: int, axes: Axes, keepdim: bool) -> Tensor:
+    """A reduction's result, or its gradient, with a 1 for each axis that is gone."""
+    if keepdim or axes is None:
+        return g
+    rest = iter(range(ndim))
+    return apply(UNIT_DIMS, (g,), tuple(None if i in axes else next(rest) for i in range(ndim)))
+
+
+@SUM.gradient
+def _(out: Tensor, x: Tensor, axes: Axes, keepdim: bool) -> Pulls:
+    ndim = x.ndim
+    return (lambda g: _kept(g, ndim, axes, keepdim),)  # which the driver repeats
+
+
+@MEAN.gradient
+def _(out: Tensor, x: Tensor, axes: Axes, keepdim: bool) -> Pulls:
+    type_ = x._type
+    count = dims.product(type_.shape[axis] for axis in listed_axes(type_, axes))
+    return (
+        lambda g: (
+            _kept(cast(g, dtypes.accumulator(g.dtype)), type_.ndim, axes, keepdim) / public(count)
+        ),
+    )
+
+
+@MAX.gradient
+@MIN.gradient
+@PEAK.gradient
+def _(out: Tensor, x: Tensor, axes: Axes, keepdim: bool) -> Pulls:
+    back = partial(_kept, ndim=x.ndim, axes=axes, keepdim=keepdim)
+    return (lambda g: of_extreme(g, x, out, partial(sum, axis=axes, keepdim=keepdim), back),)
+
+
+@PROD.gradient
+def _(out: Tensor, x: Tensor, axes: Axes, keepdim: bool) -> Pulls:
+    back = partial(_kept, ndim=x.ndim, axes=axes, keepdim=keepdim)
+    total, product = (partial(f, axis=axes, keepdim=keepdim) for f in (sum, prod))
+    return (lambda g: of_product(g, x, total, back, product),)

@@ -15,12 +15,14 @@ from graphrt.core.graph import Block, Feed, Value
 from graphrt.core.registry import DEVICES, register_op
 from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
-from graphrt.dispatch import apply, mode, mode_set, value_of
+from graphrt.dispatch import apply, mode, mode_set, seen_in
 from graphrt.layouts.handles import SparseTensor
 from graphrt.layouts.quantized import Quantized
+from graphrt.ops.creation import zeros_like
 from graphrt.ops.elementwise import cast
 from graphrt.ops.layout import shape as shape_of
-from graphrt.ops.operands import as_scalar, as_tensor
+from graphrt.ops.operands import Pulls, as_scalar, as_tensor
+from graphrt.programs.replay import pulled_through
 from graphrt.programs.structures import leaves, map_leaves
 from graphrt.tensor import Compound, Tensor, wrap
 
@@ -45,7 +47,7 @@ def cond(
     )
     if mode.block is None:
         return _as_tensors("cond", functions[not pred]())
-    blocks = Block(mode.block), Block(mode.block)
+    blocks = Block(mode.block, is_branch=True), Block(mode.block, is_branch=True)
     found = []
     for block, function in zip(blocks, functions):
         with mode_set(block=block):
@@ -181,7 +183,9 @@ def _assembled(like: Any, parts: Sequence[Tensor]) -> Any:
 
 def _body(block: Block, structure: Any, given: Sequence[Value] = ()) -> Body:
     with mode_set(block=block):
-        return Body(Graph.of(block, [value_of(block, part) for part in _parts(structure)], given))
+        return Body(
+            Graph.of(block, [seen_in(block, part)._data for part in _parts(structure)], given)
+        )
 
 
 def _traced(
@@ -209,7 +213,16 @@ def _types(body: Body) -> list[TensorType]:
 
 
 def _captured(bodies: Sequence[Body], carried: int = 0) -> list[Tensor]:
-    return [wrap(value) for body in bodies for value in body.graph.parameters[carried:]]
+    """The outside values that the bodies read, with the slots of those that gradients flow to."""
+    tensors = []
+    for graph in (body.graph for body in bodies):
+        tracked = {
+            x for call in graph.calls() for x, flag in zip(call.inputs, call.tracked) if flag
+        }
+        for value in graph.parameters[carried:]:
+            tensors.append(tensor := wrap(value))
+            tensor._slot = value.slot if value in tracked or value in graph.results else None
+    return tensors
 
 
 def _outer_types(first: Sequence[TensorType], second: Sequence[TensorType]) -> Any:
@@ -230,6 +243,37 @@ def _outer_types(first: Sequence[TensorType], second: Sequence[TensorType]) -> A
 @register_op("cond", aliases=True, pure=False, holds_arrays=True, attrs=("true", "false"))
 def COND(*arguments: Any) -> Any:
     return _outer_types(*map(_types, arguments[-2:]))
+
+
+@COND.gradient
+def _(out: Any, pred: Tensor, *arguments: Any) -> Pulls:
+    """The branch that ran is run again, and so must give what it gave."""
+    *captured, true, false = arguments
+    cut = len(true.graph.parameters)
+    latest: list[Any] = [None, None]  # one backward branch serves all the inputs
+
+    def through(body: Body, start: int, g: Any) -> list[Tensor | None]:
+        own, given = (
+            captured[start : start + len(body.graph.parameters)],
+            iter([g] if isinstance(g, Tensor) else g),
+        )
+        seeds = [next(given) if type_.dtype.kind == "f" else None for type_ in _types(body)]
+        found = dict(enumerate(pulled_through("cond", body.graph, own, seeds), start))
+        return [
+            None
+            if x.stop_gradient
+            else zeros_like(x)
+            if found.get(at) is None
+            else found[at].to_dense()
+            for at, x in enumerate(captured)
+        ]
+
+    def of_input(at: int, g: Any) -> Tensor:
+        if latest[0] is not g:
+            latest[:] = g, cond(pred, lambda: through(true, 0, g), lambda: through(false, cut, g))
+        return latest[1][at]
+
+    return None, *(functools.partial(of_input, at) for at in range(len(captured)))
 
 
 def _cond(device: str, pred: Array, *arguments: Any) -> Any:

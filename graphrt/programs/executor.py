@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graphrt.backends.places import PlaceLike, as_place
-from graphrt.programs import feeds
+from graphrt.backends.places import PlaceLike, as_place, copied
+from graphrt.programs import feeds, training
 from graphrt.programs.program import Program, default_main_program
-from graphrt.tensor import Compound, wrap
+from graphrt.programs.structures import assembled
+from graphrt.tensor import Tensor, wrap
 
 
 class Executor:
@@ -31,7 +32,7 @@ class Executor:
         fetch_list: Any = None,
         return_numpy: bool = True,
     ) -> list[Any]:
-        """Compute the tensors in `fetch_list`, and nothing that they do not need.
+        """Compute the tensors in `fetch_list`, make the Program's updates, and do nothing else.
 
         Args:
             program: `default_main_program()` by default.
@@ -50,7 +51,7 @@ class Executor:
             raise TypeError(f"Executor.run: program must be a Program; got {got}")
         if type(feed) is not dict or not feed.keys() <= program._block.feeds.keys():
             feed = feeds.by_name(program._block, {} if feed is None else feed)
-        if return_numpy and type(fetch_list) is list:
+        if return_numpy and type(fetch_list) is list and not program._updates:
             # Dense tensors that were fetched before need none of the steps below.
             values: tuple[Any, ...] = tuple([getattr(item, "_data", None) for item in fetch_list])
             try:
@@ -61,13 +62,25 @@ class Executor:
                 arrays = plan.run(reader.read(feed))
                 return arrays if self._device == "cpu" else list(map(np.asarray, arrays))
         fetches = [] if fetch_list is None else program._fetches("Executor.run", fetch_list)
+        run = self._train if program._updates else self._compute
+        fetched: list[Any] = run(program, feed, fetches)
+        return [np.asarray(x._data) if return_numpy and type(x) is Tensor else x for x in fetched]
+
+    def _compute(
+        self, program: Program, feed: Mapping[str, Any], fetches: list[Tensor]
+    ) -> list[Tensor]:
         plan, reader = program._plan(fetches, self._optimize, self._device)
-        results = iter(plan.run(reader.read(feed)))
-        fetched: list[Any] = []
-        for tensor in fetches:
-            if isinstance(tensor, Compound):
-                parts = [wrap(next(results)) for _ in tensor._components()]
-                fetched.append(tensor._rebuilt(parts, next(results)))
-            else:
-                fetched.append(np.asarray(next(results)) if return_numpy else wrap(next(results)))
-        return fetched
+        parts = [x if type(x) is tuple else wrap(x) for x in plan.run(reader.read(feed))]
+        return list(assembled(fetches, parts))
+
+    def _train(
+        self, program: Program, feed: Mapping[str, Any], fetches: list[Tensor]
+    ) -> list[Tensor]:
+        """Nothing is written until all is computed. An updated tensor is fetched afterwards."""
+        updates = program._updates
+        wanted = [x for x in fetches if x not in updates]
+        with program._running:
+            results = self._compute(program, feed, wanted + training.parts(updates))
+            training.commit(updates, results[len(wanted) :])
+            found = iter(results)
+            return [wrap(copied(x._data)) if x in updates else next(found) for x in fetches]

@@ -11,7 +11,7 @@ from graphrt.backends.places import moved
 from graphrt.core import arrays, dtypes
 from graphrt.core.dims import Dim, Dims, Poly
 from graphrt.core.dtypes import Array, DType
-from graphrt.core.graph import Block, Feed
+from graphrt.core.graph import Block, Feed, State
 from graphrt.core.types import TensorType
 from graphrt.dispatch import mode_set
 from graphrt.layouts.formats import as_coo, to_sparse_csr
@@ -53,9 +53,12 @@ class Reader:
     def read(self, feed: Mapping[str, Any]) -> list[Array]:
         items, types = [], []
         for node in self._nodes:
-            if node.name not in feed:
+            if type(node) is State:
+                item = node.tensor
+            elif node.name in feed:
+                item = feed[node.name]
+            else:
                 raise ValueError(f"{_OP}: the fetches need {_declaration(node)}, which was not fed")
-            item = feed[node.name]
             if node.layout != "dense":
                 item = _read_sparse(node, item)
                 types.append((item._shape, item._values._data.dtype))
@@ -79,6 +82,8 @@ class Reader:
 
 
 def _declaration(node: Feed) -> str:
+    if isinstance(node, State):
+        return f"the state {node.name!r}, recorded as {node.type}"
     layout = "" if node.layout == "dense" else f"{node.layout} "
     return f"the placeholder {node.name!r}, declared {layout}{node.type}"
 

@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from graphrt.backends.places import Default, PlaceLike, as_place, default
 from graphrt.compiler import passes
 from graphrt.compiler.graph import Graph, Result
 from graphrt.compiler.plan import Plan
-from graphrt.core.graph import Block, Call, Feed, Value
+from graphrt.core.arguments import as_flag
+from graphrt.core.graph import Block, Call, Feed, State, Value
 from graphrt.core.printing import format_block
-from graphrt.dispatch import Mode, mode, mode_set, stray
+from graphrt.dispatch import Mode, mode, mode_set, seen_in, stray
 from graphrt.programs.feeds import Reader
-from graphrt.tensor import Compound, Tensor, wrap
+from graphrt.programs.structures import parts_of
+from graphrt.programs.training import Update, for_test
+from graphrt.tensor import Tensor, wrap
 
 if TYPE_CHECKING:
     import graphviz
+
+
+_owners: WeakValueDictionary[Block, Program] = WeakValueDictionary()
 
 
 class Program:
@@ -35,7 +42,11 @@ class Program:
 
     def __init__(self) -> None:
         self._block = Block()
+        _owners[self._block] = self
         self._placeholders: dict[str, Tensor] = {}  # the latest of each name
+        self._updates: dict[Tensor, Update] = {}  # what each run does to parameters and the like
+        self._is_for_test = False
+        self._running = threading.RLock()  # a run with updates has them to itself
         self._plans: dict[tuple[tuple[Result, ...], bool, str], tuple[Plan, Reader]] = {}
 
     def __str__(self) -> str:
@@ -43,6 +54,22 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<Program of {len(self._block.nodes)} nodes, with feeds {list(self._placeholders)}>"
+
+    def clone(self, for_test: bool = False) -> Program:
+        """A Program of the same nodes and parameters, from which the same tensors can be fetched.
+
+        Args:
+            for_test: it updates nothing, and dropout passes its input on.
+        """
+        twin = Program()
+        twin._block, twin._placeholders = self._block, self._placeholders
+        twin._is_for_test = as_flag("clone", "for_test", for_test) or self._is_for_test
+        twin._updates = {} if for_test else dict(self._updates)
+        return twin
+
+    def all_parameters(self) -> list[Tensor]:
+        """The parameters that its ops use."""
+        return [tensor for tensor in self._block.states if tensor._attr]
 
     def draw(self, fetch_list: Any = None, *, optimized: bool = False) -> graphviz.Digraph:
         """A picture of the graph. Its `source` is DOT text; rendering it needs Graphviz's `dot`.
@@ -73,7 +100,7 @@ class Program:
 
     def _graph(self, op: str, fetch_list: Any) -> Graph:
         if fetch_list is not None:
-            return Graph.of(self._block, self._results(self._fetches(op, fetch_list)))
+            return self._graph_of(self._results(self._fetches(op, fetch_list)))
         results = [result for results, *_ in list(self._plans) for result in results]
         if not results:
             used = {value for node in self._block.nodes for value in node.operands()}
@@ -84,7 +111,11 @@ class Program:
                 for value in node.outputs
             )
             results = [value for value in made if value not in used]
-        return Graph.of(self._block, list(dict.fromkeys(results)))
+        return self._graph_of(list(dict.fromkeys(results)))
+
+    def _graph_of(self, results: Sequence[Result]) -> Graph:
+        graph = Graph.of(self._block, results)
+        return for_test(graph) if self._is_for_test else graph
 
     def _fetches(self, op: str, fetch_list: Any) -> list[Tensor]:
         """The tensors that a fetch list names. It may be nested, or a single item."""
@@ -102,31 +133,27 @@ class Program:
             return [self._placeholders[fetch_list]]
         for value in (value for node in self._block.nodes for value in node.outputs):
             if value.name == fetch_list:
-                return [wrap(value)]
+                return [value.node.tensor if isinstance(value.node, State) else wrap(value)]
         raise ValueError(f"{op}: the Program has nothing named {fetch_list!r} to fetch")
 
-    def _plan(self, fetches: list[Tensor], optimize: bool, device: str) -> tuple[Plan, Reader]:
+    def _plan(
+        self, fetches: list[Tensor], optimize: bool, device: str, lent: int = 0
+    ) -> tuple[Plan, Reader]:
         key = self._results(fetches), optimize, device
         if (found := self._plans.get(key)) is None:
-            graph = Graph.of(self._block, key[0])
-            plan = Plan(passes.optimize(graph) if optimize else graph, device)
+            graph = self._graph_of(key[0])
+            plan = Plan(passes.optimize(graph) if optimize else graph, device, lent=lent)
             found = self._plans[key] = plan, Reader(feeds_of(graph), device)
         return found
 
     def _results(self, fetches: list[Tensor]) -> tuple[Result, ...]:
         """Each dense fetch, and the components and shape of each other one."""
-        results: list[Result] = []
-        for tensor in fetches:
-            if isinstance(tensor, Compound):
-                results += [*map(self._value, tensor._components().values()), tensor._shape]
-            else:
-                results.append(self._value(tensor))
-        return tuple(results)
+        return tuple([x if type(x) is tuple else self._value(x) for x in parts_of(fetches)])
 
     def _value(self, tensor: Tensor) -> Value:
         data = tensor._data
-        if not isinstance(data, Value):
-            return self._block.add_constant(data)
+        if tensor._parameter_name or not isinstance(data, Value):
+            return seen_in(self._block, tensor)._data
         if data.node.block.parent is not None:
             raise stray("a fetch", data)
         if data.node.block is not self._block:
@@ -197,3 +224,18 @@ def disable_static(place: PlaceLike = None) -> None:
 def in_dynamic_mode() -> bool:
     """Whether this thread's ops run at once."""
     return mode.block is None
+
+
+@contextmanager
+def recording_beside(op: str, tensors: Sequence[Tensor]) -> Iterator[Program]:
+    """Record into the Program of some symbolic tensors, in its `program_guard` or after it."""
+    values = [
+        x._data for x in parts_of(tensors) if isinstance(x, Tensor) and isinstance(x._data, Value)
+    ]
+    if mode.block is not None and all(map(mode.block.sees, values)):
+        yield default_main_program()
+    elif values and (program := _owners.get(values[0].node.block)):
+        with program_guard(program):
+            yield program
+    else:
+        raise ValueError(f"{op}: it takes the tensors of a Program; for eager ones, use grad")

@@ -1,6 +1,5 @@
 """Arithmetic of a sparse tensor with another, with a dense tensor, or with a number."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -78,8 +77,7 @@ def _sum(op: str, function: Binary, x: TensorLike, y: TensorLike) -> Tensor:
 def _product(op: str, function: Binary, x: Tensor, y: TensorLike) -> Tensor:
     x = expect(op, x, SparseTensor)
     if isinstance(y, int | float | complex):
-        is_linear = x.dtype.kind in "fc" and x.dtype.itemsize > 2 and 0 < abs(y) < math.inf
-        x = x if is_linear else without_duplicates(x)
+        x = without_duplicates(x)
         return x._with_values(function(x._values, y))
     y = as_operand(op, "y", y)
     if isinstance(y, SparseTensor):

@@ -5,17 +5,17 @@ from typing import Any
 from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dims
 from graphrt.core.shape import public
-from graphrt.jit import fused
 from graphrt.layouts import products
+from graphrt.layouts.adjoints import row_dots
 from graphrt.layouts.formats import as_coo, coordinates, to_sparse_coo
 from graphrt.layouts.handles import Coo, SparseTensor, expect
 from graphrt.layouts.merging import in_layout_of, same_shape, without_duplicates
 from graphrt.layouts.scipy_io import as_operand
+from graphrt.layouts.shaping import in_shape
 from graphrt.ops.checks import shaped
 from graphrt.ops.elementwise import cast
-from graphrt.ops.gather import gather
 from graphrt.ops.joining import stack
-from graphrt.ops.layout import flatten
+from graphrt.ops.layout import flatten, reshaped
 from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
 from graphrt.tensor import Tensor, method_of
 
@@ -37,6 +37,8 @@ def matmul(x: TensorLike, y: TensorLike) -> Tensor:
         return products.matmul(x, y)
     if y.ndim <= 2:  # one tall matrix
         return _reshaped(matmul(_tall(x), y), x._type.shape[:-1] + y._type.shape[1:])
+    if x.ndim == 1 and not x.is_sparse():
+        return matmul(_swapped(y), x)
     if x.ndim < 2 or x.ndim not in (2, y.ndim):
         raise ValueError(f"{_OP}: cannot multiply {x._type} and {y._type}")
     if x.ndim == 2 or not isinstance(x, SparseTensor):
@@ -67,7 +69,9 @@ def mv(x: Tensor, vec: TensorLike) -> Tensor:
 
 
 def _reshaped(x: Tensor, shape: Dims) -> Any:
-    return x.reshape(list(map(public, shape)))
+    return (
+        in_shape(x, shape, zero_keeps=False) if isinstance(x, SparseTensor) else reshaped(x, shape)
+    )
 
 
 def _tall(x: Tensor) -> Any:
@@ -118,14 +122,7 @@ def masked_matmul(x: TensorLike, y: TensorLike, mask: Tensor) -> Tensor:
     for dim in range(len(batch)):
         matrix = cast(coordinates(mask, dim), dtypes.int64) * public(dims.product(batch[dim + 1 :]))
         rows, cols = rows + matrix * public(height), cols + matrix * public(width)
-    return mask._with_values(_dots(flatten(x, 0, -2), flatten(_swapped(y), 0, -2), rows, cols))
-
-
-@fused
-def _dots(x: Tensor, y: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
-    dtype = dtypes.promote(x.dtype, y.dtype)
-    x, y = (cast(side, dtypes.accumulator(dtype)) for side in (x, y))
-    return cast((gather(x, rows) * gather(y, cols)).sum(1), dtype)
+    return mask._with_values(row_dots(flatten(x, 0, -2), flatten(_swapped(y), 0, -2), rows, cols))
 
 
 method_of(SparseTensor, matmul=matmul, __matmul__=matmul, __rmatmul__=lambda y, x: matmul(x, y))

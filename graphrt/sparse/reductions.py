@@ -1,7 +1,7 @@
 """Sums and softmaxes of the stored entries."""
 
 from graphrt.composites.distinct import unique
-from graphrt.composites.graphs import softmax_by_ids
+from graphrt.composites.graphs import compacted, softmax_by_ids
 from graphrt.core import dtypes
 from graphrt.core.arguments import as_axis, as_flag
 from graphrt.core.dtypes import DTypeLike
@@ -89,7 +89,7 @@ def softmax(x: Tensor, axis: int = -1) -> Tensor:
             softmax_by_ids(op, x._values, coordinates(x, 0), x._shape[0], x._crows)
         )
     if isinstance(x, Csr) and x.ndim == 2:
-        return x._with_values(softmax_by_ids(op, x._values, x._cols, x._shape[1]))
+        return x._with_values(softmax_by_ids(op, x._values, *compacted(op, x._cols, x._shape[1])))
     indices = as_coo(x)._indices
     if axis >= len(indices):
         return x._with_values(functional.softmax(x._values, axis + 1 - len(indices)))

@@ -228,6 +228,9 @@ def concat(x: Sequence[Tensor], axis: int = 0) -> Tensor:
     first, dtype = parts[0], functools.reduce(dtypes.promote, {part.dtype for part in parts})
     axis, starts = as_axis(op, axis, first.ndim), list[Dim]([0])
 
+    if any(part.ndim != first.ndim for part in parts):
+        raise ValueError(f"{op}: the ranks must agree; got {[str(part._type) for part in parts]}")
+
     def with_length(length: Dims) -> Dims:
         return first._shape[:axis] + length + first._shape[axis + 1 :]
 

@@ -10,14 +10,17 @@ from graphrt.programs.program import (
     program_guard,
 )
 from graphrt.static import nn
+from graphrt.static.backward import append_backward, gradients
 from graphrt.static.calibration import quantize
 
 __all__ = [
     "Executor",
     "Program",
+    "append_backward",
     "data",
     "default_main_program",
     "default_startup_program",
+    "gradients",
     "name_scope",
     "nn",
     "program_guard",

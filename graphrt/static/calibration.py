@@ -10,19 +10,36 @@ from graphrt.compiler.passes.constants import fold_constants
 from graphrt.compiler.passes.dead_code import drop_dead_code
 from graphrt.compiler.plan import Plan
 from graphrt.composites import quantization
+from graphrt.composites.picking import index_select
 from graphrt.core.graph import Call, Node, Value
 from graphrt.dispatch import apply, mode_set
 from graphrt.layouts.quantized import RULES, Quantized
+from graphrt.nn.functional import embedding, embedding_bag
 from graphrt.ops.elementwise import cast
-from graphrt.ops.gather import GATHER
-from graphrt.ops.sort import ARGSORT, SORT, TOPK
+from graphrt.ops.gather import GATHER, gather
+from graphrt.ops.sort import ARGSORT, SORT, TOPK, argsort, sort, topk
 from graphrt.programs import feeds
 from graphrt.programs.program import Program, feeds_of, program_guard
 from graphrt.programs.replay import Replay
+from graphrt.programs.training import frozen
 from graphrt.tensor import Tensor, following, wrap
 
 _OP = "static.quantize"
 _GAINS = GATHER, SORT, ARGSORT, TOPK  # the other ops with a rule only pass int8 on
+# The gathers inside other functions, such as that of a softmax's totals, need their precision.
+_ENTRIES = {
+    f"{function.__module__}.{function.__name__}"
+    for function in (
+        gather,
+        index_select,
+        Tensor.__getitem__,
+        embedding,
+        embedding_bag,
+        sort,
+        argsort,
+        topk,
+    )
+}
 Range = tuple[float, float]
 
 
@@ -46,9 +63,12 @@ def quantize(
     if isinstance(calibration, Mapping) or not isinstance(calibration, Iterable):
         raise TypeError(f"{_OP}: calibration must be an iterable of feed dicts")
     fetches = program._fetches(_OP, fetch_list)
-    graph = drop_dead_code(fold_constants(program._graph(_OP, fetches)))
+    graph = drop_dead_code(fold_constants(frozen(program._graph(_OP, fetches))))
     sources, constants = _sources(graph), graph.constants()
     ranges = _ranges(program, graph, [x for x in sources if x not in constants], calibration)
+    for x in sources:
+        if x in constants and not np.isfinite(np.asarray(constants[x])).all():
+            raise ValueError(f"{_OP}: the constant {x!r} holds NaN or inf")
     with mode_set(block=None):
         tables = {
             x: quantization.quantize(
@@ -69,7 +89,11 @@ def _sources(graph: Graph) -> dict[Value, bool]:
     sources: dict[Value, bool] = {}
     makers = graph.makers()
     for call in graph.calls():
-        if call.op in _GAINS and (x := call.inputs[0]).dtype.kind == "f":
+        if (
+            call.op in _GAINS
+            and call.origin.entry in _ENTRIES
+            and (x := call.inputs[0]).dtype.kind == "f"
+        ):
             by_row = call.op is GATHER and call.attrs[:2] in ((0, 0), (None, 0))
             while x in makers and makers[x].op in RULES and x is makers[x].outputs[0]:
                 x, by_row = makers[x].inputs[0], True
@@ -80,7 +104,7 @@ def _sources(graph: Graph) -> dict[Value, bool]:
 def _ranges(
     program: Program, graph: Graph, values: list[Value], calibration: Iterable[Mapping[Any, Any]]
 ) -> dict[Value, Range]:
-    """The ranges of those of `values` that are always finite."""
+    """The ranges of those of `values` that are always finite, and not always 0."""
     fed = feeds_of(graph)
     plan = Plan(drop_dead_code(Graph(graph.parameters, graph.nodes, values)), "cpu", copies=False)
     reader, seen = feeds.Reader(fed, "cpu"), []
@@ -96,7 +120,7 @@ def _ranges(
         raise ValueError(f"{_OP}: calibration must hold at least one feed")
     extremes = np.array(seen, float).reshape(len(seen), len(values), 2)
     found = zip(values, extremes[..., 0].min(0), extremes[..., 1].max(0))
-    return {x: (low, high) for x, low, high in found if np.isfinite([low, high]).all()}
+    return {x: (low, high) for x, low, high in found if 0 < high - low < np.inf}
 
 
 class _InInt8(Replay):
@@ -116,7 +140,7 @@ class _InInt8(Replay):
                 self._quantised[value] = quantization.within(x, wrap(low), wrap(high), ())
 
     def call(self, call: Call) -> Any:
-        if call.op not in RULES:
+        if call.op not in RULES or (call.op in _GAINS and call.origin.entry not in _ENTRIES):
             return super().call(call)
         x, *others = call.inputs
         inputs = self._quantised.get(x, self.tensors[x]), *map(self.tensor, others)
@@ -124,4 +148,7 @@ class _InInt8(Replay):
 
     def tensor(self, value: Value) -> Tensor:
         found = self.tensors[value]
-        return cast(found.dequantize(), value.dtype) if isinstance(found, Quantized) else found
+        if not isinstance(found, Quantized):
+            return found
+        real, most = found.dequantize(), float(np.finfo(value.dtype).max)
+        return cast(real.clip(-most, most) if value.dtype.itemsize < 4 else real, value.dtype)

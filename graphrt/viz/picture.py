@@ -8,7 +8,7 @@ from typing import Any
 import graphviz
 
 from graphrt.compiler.graph import constant
-from graphrt.core.graph import Call, Constant, Feed, Node, Value, sources_of
+from graphrt.core.graph import Call, Constant, Feed, Node, State, Value, sources_of
 from graphrt.core.printing import format_attrs, format_elements, shorten
 from graphrt.loops.group import Group
 
@@ -92,7 +92,9 @@ def _add_scope(
 
 
 def _add_node(graph: Any, node: Node) -> None:
-    if isinstance(node, Feed):
+    if isinstance(node, State):
+        graph.node(_id(node), _label(f"state {node.name}"), **_CONSTANT)
+    elif isinstance(node, Feed):
         layout = [] if node.layout == "dense" else [f"{node.layout} {node.type}"]
         graph.node(_id(node), _label(f"feed {node.name}", *layout), **_FEED)
     elif isinstance(node, Constant):

@@ -74,6 +74,10 @@ def cases():
         ("floats", {}, [[nan, -0.0, 1.5], [0.0, nan]], [False, True, False]),
         ("strings", {}, [["a", "z"], ["b", "a"]], [True, False]),
         ("in nothing", {}, [[1], NONE], [False]),
+        ("an empty list", {"test_x": []}, [["a"]], [False]),
+        ("ints keep their digits", {"test_x": [2049]}, [np.float16([2048])], [False]),
+        ("floats beside ints", {"test_x": [2.0**24 + 1]}, [[2**24 + 1]], [True]),
+        ("floats take the width", {"test_x": [0.1]}, [np.float32([0.1])], [True]),
     )
     x = [[3.0, 1.0, 3.0, 0.0], [nan, 2.0, 5.0, 1.0]]
     yield from table(

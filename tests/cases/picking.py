@@ -41,6 +41,7 @@ def cases():
             for axis in (0, 1, -1)
         ),
         ("stretched", {"axis": 0}, [GRID, [[1]]], GRID[1:]),
+        ("arr stretched", {"axis": 1}, [GRID[:1], [[0], [1]]], [[1], [2]]),
         ("unstretched", {"axis": 0, "broadcast": False}, [GRID, [[1, 0]]], [[4, 2]]),
         ("strings", {"axis": 0}, [WORDS, [[1, 0]]], [["ccc", ""]]),
         ("a bad index", {"axis": 0}, [GRID, [[0, 2, 0]]], Raises(IndexError, r"\[0, 1\] is 2")),

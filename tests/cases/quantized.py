@@ -29,6 +29,13 @@ def cases():
             ("gather of columns", lambda q: q[:, [2, 2]], x[:, [2, 2]]),
             ("a row", lambda q: q[1], x[1]),
             ("a slice", lambda q: q[1:, :2], x[1:, :2]),
+            ("an element", lambda q: q[1, 1], x[1, 1]),
+            (
+                "pairs",
+                lambda q: q[[1, 0], None, [[1], [0]]][::-1],
+                x[[1, 0], None, [[1], [0]]][::-1],
+            ),
+            ("a mask", lambda q: q[..., [True, False, True]].T[[1]], x[:, ::2].T[[1]]),
             ("sort", lambda q: q.sort(), np.sort(x)),
             ("topk", lambda q: q.topk(1, 0)[0], x.max(0, keepdims=True)),
             ("reshape", lambda q: q.reshape([3, -1]).flatten(), x.ravel()),

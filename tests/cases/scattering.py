@@ -68,6 +68,12 @@ def cases():
             }.items()
             for keeps, expected in zip((False, True), pair)
         ),
+        (
+            "a narrow mean",
+            {"axis": 0, "reduce": "mean"},
+            [np.int8([100]), [0], 100],
+            np.int8([100]),
+        ),
         ("stretched", {"axis": 0, "values": 9}, [GRID, [[1]]], [GRID[0], [9] * 3]),
         ("unstretched", {"axis": 0, "broadcast": False}, [GRID, [[1]], rows], [GRID[0], [7, 5, 6]]),
         ("NaN stays", {"axis": 0, "reduce": "amax"}, [[1.0], [0, 0], [np.nan, 5]], [np.nan]),

@@ -80,6 +80,15 @@ def _edge_cases():
     yield Case(
         "duplicates add before inf", lambda x: x * np.inf, [coo([[0, 0]], [2.0, -1.0])], [np.inf]
     )
+    yield Case(
+        "duplicates add before overflow", lambda x: x * 2, [coo([[0, 0]], [3e38, -3e38])], [0]
+    )
+    far = coo([[0, 0]], [2**40 + 1, -(2**40)])
+    yield Case("duplicates add before rounding", lambda x: x.astype("float32"), [far], [1])
+    for a, b in ((4, 0, 0), (4, 0, 1)), ((0, 0, 1), (1, 1)), ((2, 2, 0), (2, 0, 0)):
+        a, b = np.ones(a), np.ones(b)
+        inputs = [gr.to_tensor(a).to_sparse_coo(), b]
+        yield Case(f"a batch of {a.shape} @ {b.shape}", operator.matmul, inputs, a @ b)
     yield Case("isnan of a sum", sparse.isnan, [coo([[1, 1]], [np.inf, -np.inf])], [False, True])
     yield Case(
         "a cast adds first",
@@ -159,6 +168,7 @@ def _on_cubes():
             ("concat", lambda x: gr.concat([x, x], 2), [], np.concatenate([cube, cube], 2)),
             ("@ a matrix", operator.matmul, [B.T], cube @ B.T),
             ("@ a batch", operator.matmul, [weights], cube @ weights),
+            ("after a vector", lambda x, y: y @ x, [B[:, 0]], B[:, 0] @ cube),
             ("after a batch", lambda x, y: y @ x, [weights], weights @ cube),
             ("@ a sparse batch", lambda x: x @ x.transpose([0, 2, 1]), [], cube @ cube.mT),
         ]:

@@ -81,6 +81,7 @@ _OTHERS: dict[str, Callable[..., Lanes]] = {
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
+    "bitwise_right_shift": operator.rshift,  # by less than the width
     "bitwise_not": operator.invert,
     "where": Lanes.choose,
     "sqrt": lambda x: x.intrinsic("sqrt"),

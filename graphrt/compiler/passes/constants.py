@@ -11,8 +11,9 @@ from graphrt.core import dims
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import Call, Value
 
-# A folded result stays in memory for good, so it may outgrow its inputs only by this much.
-MAX_GROWTH, FREE_BYTES = 4, 1 << 20
+# A folded result stays in memory for good, so it may outgrow its inputs only by this much: less
+# than an int8 table does when it is dequantised.
+MAX_GROWTH, FREE_BYTES = 3, 1 << 20
 
 
 def fold_constants(graph: Graph) -> Graph:

@@ -4,8 +4,9 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from graphrt.compiler.graph import IDENTITY, Graph
+from graphrt.compiler.graph import Graph
 from graphrt.core.graph import Call, Constant, Node, Value
+from graphrt.dispatch import IDENTITY
 
 MAX_COMPARED_BYTES = 256  # larger constants are the same only if they are one array
 
@@ -18,6 +19,8 @@ def merge_duplicates(graph: Graph) -> Graph:
     for node in graph.nodes:
         if isinstance(node, Call):
             node = node.replaced(inputs=tuple(same.get(value, value) for value in node.inputs))
+            if node.op is IDENTITY and _ones(node.inputs[0]) == _ones(node.outputs[0]):
+                same[node.outputs[0]] = node.inputs[0]
         earlier = first.setdefault(_key(node), node)
         if earlier is not node:
             # Loops are written for declared types, so a use must not see its 1s change.

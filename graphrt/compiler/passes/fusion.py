@@ -6,15 +6,19 @@ once, and so would neither skip its errors nor repeat its work.
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field
 
 from graphrt.compiler.graph import Graph
-from graphrt.core.graph import Call, Node
+from graphrt.core.graph import Call, Node, Value
 from graphrt.loops.group import Group, has_loop
 
 MAX_OPS, MAX_REDUCTIONS = 48, 3  # in a group: each reduction writes out the ops before it again
 # Compiling takes about 5 ms an op. Past this many in distinct loops, the rest run unfused.
 MAX_COMPILED_OPS = 1000
+MAX_ROUNDS = 4  # of repeating cheap ops, each of which may feed another
+
+_numbers = itertools.count(1)
 
 
 @dataclass(eq=False)
@@ -24,7 +28,13 @@ class _Draft:
 
 
 def fuse(graph: Graph) -> Graph:
-    drafts, constants = _drafts(graph), graph.constants()
+    for _ in range(MAX_ROUNDS):
+        drafts, before = _drafts(graph), graph
+        if (graph := _with_cheap_ops_repeated(graph, drafts)) is before:
+            break
+    else:
+        drafts = _drafts(graph)
+    constants = graph.constants()
     nodes: list[Node] = []
     fused: set[Call] = set()
     compiled: set[object] = set()
@@ -43,6 +53,34 @@ def fuse(graph: Graph) -> Graph:
                 node = calls[-1].replaced(op=group, inputs=group.inputs, attrs=())
         nodes.append(node)
     return graph.with_nodes(nodes[::-1])
+
+
+def _with_cheap_ops_repeated(graph: Graph, drafts: dict[Call, _Draft]) -> Graph:
+    """Where several groups read the output of a cheap op, each gets a copy of the op to fuse."""
+    uses, copies = graph.uses(), dict[Call, list[Call]]()
+    renamed: dict[tuple[_Draft, Value], Value] = {}
+    for call in drafts:
+        (value,), form = call.outputs, call.op.form
+        assert form
+        readers = uses[value]
+        if form.is_cheap(*(x.type for x in call.inputs), *call.attrs) and all(
+            user in drafts and _reads_once(user, at) for user, at in readers
+        ):
+            for draft in list(dict.fromkeys(drafts[user] for user, _ in readers if user))[1:]:
+                renamed[draft, value] = twin = Value(
+                    call, f"{value.name}.{next(_numbers)}", value.type
+                )
+                copies.setdefault(call, []).append(call.replaced(outputs=(twin,)))
+    if not copies:
+        return graph
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        if isinstance(node, Call) and node in drafts:
+            inputs = tuple(renamed.get((drafts[node], x), x) for x in node.inputs)
+            nodes += (each.replaced(inputs=inputs) for each in (node, *copies.get(node, ())))
+        else:
+            nodes.append(node)
+    return graph.with_nodes(nodes)
 
 
 def _drafts(graph: Graph) -> dict[Call, _Draft]:

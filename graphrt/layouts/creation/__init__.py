@@ -63,8 +63,7 @@ def sparse_coo_tensor(
         values = following(apply(FULL, (zeros([], values.dtype),), (0, *sizes[len(indices) :])))
     indices, values = apply(CHECK_COO, (indices, values), sizes)
     result = Coo(indices, values, sizes, coalesced=False)
-    result.stop_gradient = stop_gradient
-    return result
+    return _tracked(result, stop_gradient)
 
 
 def sparse_csr_tensor(
@@ -89,8 +88,15 @@ def sparse_csr_tensor(
     values, sizes = _as_values(_CSR, values, dtype), as_sizes(_CSR, "shape", shape)
     crows, cols, values = apply(CHECK_CSR, _placed(_CSR, place, crows, cols, values), sizes)
     result = Csr(crows, cols, values, sizes, unique=False, ordered=False)
-    result.stop_gradient = stop_gradient
-    return result
+    return _tracked(result, stop_gradient)
+
+
+def _tracked(x: Tensor, stop_gradient: bool) -> Tensor:
+    """Values that want a gradient get theirs, whatever the argument says."""
+    if not stop_gradient:
+        x.stop_gradient = False
+        x.retain_grads()
+    return x
 
 
 def _placed(op: str, place: PlaceLike, *components: Tensor) -> list[Tensor]:
@@ -222,3 +228,7 @@ def _joined_pointers(crows: Array, nnz: int) -> Array:
     if len(crows) == 1:
         return crows[0]
     return np.cumulative_sum(np.diff(crows).ravel(), dtype=crows.dtype, include_initial=True)
+
+
+CHECK_COO.passes_gradient(1)
+CHECK_CSR.passes_gradient(2)

@@ -5,7 +5,9 @@ from graphrt.core.dims import Dims
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
+from graphrt.layouts.adjoints import located
 from graphrt.layouts.handles import Coo, expect
+from graphrt.ops.operands import Pulls
 from graphrt.tensor import Tensor, method
 
 
@@ -33,3 +35,9 @@ def COALESCE(indices: TensorType, values: TensorType, shape: Dims) -> tuple[Tens
         TensorType((indices.shape[0], nnz), indices.dtype),
         TensorType((nnz, *values.shape[1:]), values.dtype),
     )
+
+
+@COALESCE.gradient
+def _(out: tuple[Tensor, Tensor], indices: Tensor, values: Tensor, shape: Dims) -> Pulls:
+    merged = out[0]
+    return None, lambda g: g[located(merged, indices, shape)]

@@ -1,5 +1,7 @@
 """Conversions among the dense, COO and CSR layouts."""
 
+from typing import Any
+
 from graphrt.core import dims, dtypes
 from graphrt.core.arguments import as_int
 from graphrt.core.dims import Dims
@@ -11,7 +13,10 @@ from graphrt.layouts.handles import Coo, Csr, SparseTensor
 from graphrt.ops.composite import written_in_ops
 from graphrt.ops.creation import arange, zeros
 from graphrt.ops.elementwise import cast
+from graphrt.ops.joining import stack
+from graphrt.ops.layout import FLATTEN, reshaped
 from graphrt.ops.operands import (
+    Pulls,
     SizesLike,
     TensorLike,
     as_indices,
@@ -23,6 +28,7 @@ from graphrt.ops.operands import (
     check_sizes,
 )
 from graphrt.ops.ranges import RANGES
+from graphrt.ops.scatter import RAVEL
 from graphrt.tensor import Tensor, following, method
 
 
@@ -87,6 +93,11 @@ def coordinates(x: SparseTensor, dim: int) -> Tensor:
     if isinstance(x, Csr) and x.ndim == 2:
         return apply(ROWS, (x._crows, x._cols))
     return as_coo(x)._indices[dim]
+
+
+def entries_of(crows: Tensor, cols: Tensor) -> Tensor:
+    """The coordinates `[2, nnz]` of the entries of a CSR matrix."""
+    return stack([apply(ROWS, (crows, cols)), cols])
 
 
 def as_coo(x: SparseTensor) -> Coo:
@@ -204,3 +215,43 @@ def _rows(crows: Tensor, cols: Tensor) -> Tensor:
 def check_fits(op: str, what: str, count: dims.Dim, index: dtypes.DType) -> None:
     if index == dtypes.int32 and dims.exceeds(count, dtypes.INT32_MAX):
         raise ValueError(f"{op}: {count} {what} are too many for int32 indices; use int64 ones")
+
+
+def _at(dense: Tensor, entries: Tensor, shape: Dims) -> Tensor:
+    """The slices at coordinates `[nnz, dims]`, whose dims have this shape."""
+    return apply(FLATTEN, (dense,), 0, len(shape))[apply(RAVEL, (entries,), shape, "a gradient")]
+
+
+@TO_DENSE.gradient
+def _(out: Tensor, indices: Tensor, values: Tensor, shape: Dims) -> Pulls:
+    sparse_dims = shape[: len(shape) + 1 - values.ndim]
+    return None, lambda g: _at(g, indices.T, sparse_dims)
+
+
+@SCATTER.gradient
+def _(out: Tensor, indices: Tensor, values: Tensor, default: Tensor, shape: Dims) -> Pulls:
+    def of_default(g: Tensor) -> Tensor:
+        unwritten = apply(
+            SCATTER,
+            (indices, *(as_tensor("a gradient", "a flag", x) for x in (False, True))),
+            shape,
+        )
+        return unwritten.where(g, 0)
+
+    return (
+        None,
+        lambda g: _at(g, reshaped(indices, (*indices._type.shape, 1, 1)[:2]), shape),
+        of_default,
+    )
+
+
+@FROM_DENSE.gradient
+def _(out: tuple[Tensor, Tensor], x: Tensor, sparse_dim: int) -> Pulls:
+    indices, shape = out[0], x._type.shape
+    return (lambda g: apply(TO_DENSE, (indices, g), shape),)
+
+
+@SPREAD.gradient
+def _(out: Any, indices: Tensor, values: Tensor, sparse_dim: int) -> Pulls:
+    shape = values._type.shape
+    return None, lambda g: reshaped(g, shape)

@@ -1,20 +1,25 @@
 """Putting sparse tensors into order, and two of them onto the same entries."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dims
 from graphrt.core.registry import register_op
 from graphrt.core.types import Sizes, TensorType
 from graphrt.dispatch import apply
+from graphrt.layouts.adjoints import located
 from graphrt.layouts.duplicates import coalesce
-from graphrt.layouts.formats import as_coo, to_sparse_coo, to_sparse_csr
+from graphrt.layouts.formats import as_coo, entries_of, to_sparse_coo, to_sparse_csr
 from graphrt.layouts.handles import Coo, Csr, SparseTensor
 from graphrt.ops.checks import SAME_SIZES
 from graphrt.ops.composite import written_in_ops
 from graphrt.ops.creation import zeros_like
 from graphrt.ops.elementwise import cast
 from graphrt.ops.joining import concat, stack
+from graphrt.ops.operands import Pulls
 from graphrt.tensor import Tensor
 
 
@@ -38,7 +43,8 @@ def with_dtype(x: Any, dtype: dtypes.DType | None) -> Any:
     before = x._values._data.dtype
     if dtype is None or dtype == before:
         return x
-    if min(before.itemsize, dtype.itemsize) < 4 or (before.kind in "fc" and dtype.kind == "i"):
+    is_widened = before.kind in "fc" and before.itemsize >= 4 and np.can_cast(before, dtype)
+    if not is_widened:
         x = without_duplicates(x)
     return x._with_values(cast(x._values, dtype))
 
@@ -107,3 +113,24 @@ def align_as_coo(*arguments: Any) -> tuple[Tensor, ...]:
     both, first, second = _aligned_coo(x, y)
     rows = to_sparse_csr(both)
     return rows._crows, rows._cols, first, second
+
+
+def _taken_from(
+    out: Sequence[Tensor], crows: Tensor, cols: Tensor, shape: Dims
+) -> Callable[[Tensor], Tensor]:
+    """For each entry of a matrix, what a function's argument has at its place in `out`."""
+    merged, tall = out[:2], (dims.product(shape[:-1]), shape[-1])
+    return lambda g: g[located(entries_of(*merged), entries_of(crows, cols), tall)]
+
+
+ORDER.gradient(
+    lambda out, crows, cols, _, shape: (None, None, _taken_from(out, crows, cols, shape))
+)
+
+
+@ALIGN.gradient
+def _(out: Sequence[Tensor], *arguments: Any) -> Pulls:
+    first, second = (
+        _taken_from(out, arguments[at], arguments[at + 1], arguments[-1]) for at in (0, 3)
+    )
+    return None, None, lambda g: first(g[0]), None, None, lambda g: second(g[1])

@@ -1,5 +1,6 @@
 """Matrix products in which one side, or both, is sparse."""
 
+from functools import partial
 from typing import Any
 
 from graphrt.core import dims, dtypes
@@ -9,13 +10,16 @@ from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.layouts import selection
+from graphrt.layouts.adjoints import ROW_DOTS, TRIPLES, row_dots
 from graphrt.layouts.duplicates import coalesce
-from graphrt.layouts.formats import as_coo, to_sparse_coo, to_sparse_csr
+from graphrt.layouts.formats import ROWS, as_coo, entries_of, to_sparse_coo, to_sparse_csr
 from graphrt.layouts.handles import Coo, Csr, SparseTensor
 from graphrt.layouts.merging import with_dtype
 from graphrt.ops.elementwise import cast
+from graphrt.ops.joining import stack
 from graphrt.ops.layout import transpose
-from graphrt.ops.operands import check_numeric
+from graphrt.ops.operands import Pulls, check_numeric
+from graphrt.ops.segments import SEGMENTS
 from graphrt.ops.sort import TOPK
 from graphrt.tensor import Tensor
 
@@ -141,3 +145,68 @@ def CSR_CSR_TOPK(*arguments: Any) -> Any:
 def CSR_DENSE_TOPK(*arguments: Any) -> Any:
     """The top-k of each row of a product that is never held whole."""
     return TOPK.infer(CSR_DENSE.infer(*arguments[:-1]), *arguments[-1])
+
+
+def _as_matrix(x: Tensor) -> Tensor:
+    return x if x.ndim == 2 else x[:, None]
+
+
+@CSR_DENSE.gradient
+def _(
+    out: Tensor, crows: Tensor, cols: Tensor, values: Tensor, dense: Tensor, shape: Dims
+) -> Pulls:
+    def of_dense(g: Tensor) -> Tensor:
+        """The pattern is transposed apart from the values, so that a constant one folds."""
+        starts, order = apply(SEGMENTS, (cols,), shape[1], "a gradient")
+        starts, rows = cast(starts, cols.dtype), apply(ROWS, (crows, cols))[order]
+        return apply(CSR_DENSE, (starts, rows, values[order], g), shape[::-1])
+
+    def of_values(g: Tensor) -> Tensor:
+        return row_dots(_as_matrix(g), _as_matrix(dense), apply(ROWS, (crows, cols)), cols)
+
+    return None, None, of_values, of_dense
+
+
+@COO_DENSE.gradient
+def _(
+    out: Tensor, indices: Tensor, values: Tensor, dense: Tensor, shape: Dims, transposed: bool
+) -> Pulls:
+    return (
+        None,
+        lambda g: row_dots(
+            _as_matrix(g), _as_matrix(dense), indices[int(transposed)], indices[1 - transposed]
+        ),
+        lambda g: apply(COO_DENSE, (indices, values, g), shape, not transposed),
+    )
+
+
+@ROW_DOTS.gradient
+def _(out: Tensor, x: Tensor, y: Tensor, rows: Tensor, cols: Tensor) -> Pulls:
+    shape = x._type.shape[0], y._type.shape[0]
+    return (
+        lambda g: apply(COO_DENSE, (stack([rows, cols]), g, y), shape, False),
+        lambda g: apply(COO_DENSE, (stack([rows, cols]), g, x), shape, True),
+    )
+
+
+@CSR_CSR.gradient
+def _(out: tuple[Tensor, ...], *parts: Any) -> Pulls:
+    patterns, x_values, y_values = (parts[:2], parts[3:5], out[:2]), parts[2], parts[5]
+
+    def by(side: int, other: Tensor, g: Tensor) -> Tensor:
+        return apply(TRIPLES, (*(entries_of(*each) for each in patterns), other, g), side)
+
+    return None, None, partial(by, 0, y_values), None, None, partial(by, 1, x_values)
+
+
+@COO_COO.gradient
+def _(
+    out: tuple[Tensor, ...], x: Tensor, x_values: Tensor, y: Tensor, y_values: Tensor, *_: Dims
+) -> Pulls:
+    z = out[0]
+    return (
+        None,
+        lambda g: apply(TRIPLES, (x, y, z, y_values, g), 0),
+        None,
+        lambda g: apply(TRIPLES, (x, y, z, x_values, g), 1),
+    )

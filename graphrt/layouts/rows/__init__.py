@@ -1,10 +1,17 @@
 """Moving the entries of a CSR matrix without leaving that layout."""
 
+from functools import partial
+from typing import Any
+
 from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dim
-from graphrt.core.registry import register_op
+from graphrt.core.registry import Op, register_op
 from graphrt.core.types import TensorType
+from graphrt.dispatch import apply
 from graphrt.layouts.formats import check_fits
+from graphrt.ops.adjoints import moved_back
+from graphrt.ops.operands import Pulls
+from graphrt.tensor import Tensor
 
 
 @register_op("sparse.transpose", package=__name__)
@@ -32,3 +39,18 @@ def PICK(
         TensorType((nnz,), cols.dtype),
         TensorType((nnz,), values.dtype),
     )
+
+
+def _rule(op: Op, out: Any, crows: Tensor, cols: Tensor, values: Tensor, *rest: Any) -> Pulls:
+    rows, attr = rest[:-1], rest[-1]
+    return (
+        None,
+        None,
+        lambda g: moved_back(
+            g, cols._type.shape, lambda at: apply(op, (crows, cols, at, *rows), attr)[2]
+        ),
+    )
+
+
+TRANSPOSE.gradient(partial(_rule, TRANSPOSE))
+PICK.gradient(partial(_rule, PICK))

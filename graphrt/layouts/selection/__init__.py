@@ -1,15 +1,16 @@
 """The largest stored entries of each row."""
 
-from graphrt.core import dims
+from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dim
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
-from graphrt.layouts.formats import to_sparse_csr
+from graphrt.layouts.adjoints import located
+from graphrt.layouts.formats import entries_of, to_sparse_csr
 from graphrt.layouts.handles import Csr, SparseTensor, expect
 from graphrt.layouts.merging import without_duplicates
-from graphrt.ops.operands import SizeLike, as_size
-from graphrt.ops.sort import check_ordered
+from graphrt.ops.adjoints import added_at
+from graphrt.ops.operands import Pulls, SizeLike, as_size, check_ordered
 from graphrt.tensor import Tensor
 
 
@@ -36,6 +37,17 @@ def topk(x: Tensor, k: SizeLike) -> Tensor:
 def TOPK(crows: TensorType, cols: TensorType, values: TensorType, k: Dim) -> tuple[TensorType, ...]:
     check_ordered("sparse.topk", values.dtype)
     if dims.exceeds(0, k):
-        raise ValueError(f"sparse.topk: k must not be negative; got {k}")
+        raise ValueError(f"topk: k must not be negative; got {k}")
     nnz = dims.fresh()
     return crows, TensorType((nnz,), cols.dtype), TensorType((nnz,), values.dtype)
+
+
+@TOPK.gradient
+def _(out: tuple[Tensor, ...], crows: Tensor, cols: Tensor, values: Tensor, k: Dim) -> Pulls:
+    kept, shape = out[:2], (crows._type.shape[0], dtypes.INT64_MAX)
+
+    def of_values(g: Tensor) -> Tensor:
+        picks = located(entries_of(crows, cols), entries_of(*kept), shape)
+        return added_at(g, picks, cols._type.shape[0])
+
+    return None, None, of_values

@@ -35,13 +35,17 @@ def reshape(x: Tensor, shape: SizesLike) -> Tensor:
     >>> gr.sparse.reshape(x, [3, -1]).indices().tolist()
     [[2], [1]]
     """
-    coo = as_coo(expect("sparse.reshape", x, SparseTensor))
-    wanted = as_sizes("sparse.reshape", "shape", shape)
+    op = "sparse.reshape"
+    return in_shape(expect(op, x, SparseTensor), as_sizes(op, "shape", shape), zero_keeps=True)
+
+
+def in_shape(x: SparseTensor, wanted: Dims, *, zero_keeps: bool) -> Tensor:
+    coo = as_coo(x)
     if x is not coo and len(wanted) not in (2, 3):
         raise ValueError(f"sparse.reshape: a CSR shape must have 2 or 3 dims; got {list(wanted)}")
-    indices, found = apply(RESHAPE, (coo._indices,), coo._shape, wanted)
-    sizes = found._elements()
-    if not dims.known(sizes):
+    indices, found = apply(RESHAPE, (coo._indices,), coo._shape, wanted, zero_keeps)
+    sizes = found._elements() if zero_keeps else wanted
+    if zero_keeps and not dims.known(sizes):
         sizes = tuple(map(dims.merge, sizes, resolve_shape("sparse.reshape", coo._shape, wanted)))
     result = Coo(indices, coo._values, sizes, coo._coalesced)
     return result if x is coo else to_sparse_csr(result)
@@ -70,10 +74,12 @@ def sparse_reshape(
 
 
 @register_op("sparse.reshape", package=__name__)
-def RESHAPE(indices: TensorType, old: Dims, new: Dims) -> tuple[TensorType, TensorType]:
+def RESHAPE(
+    indices: TensorType, old: Dims, new: Dims, zero_keeps: bool
+) -> tuple[TensorType, TensorType]:
     op, (sparse_dim, nnz) = "sparse.reshape", indices.shape
     assert isinstance(sparse_dim, int)
-    shape, dense = resolve_shape(op, old, new), old[sparse_dim:]
+    shape, dense = resolve_shape(op, old, new, zero_keeps=zero_keeps), old[sparse_dim:]
     count = len(shape) - len(dense)
     if count < 1 or any(map(dims.differ, shape[count:], dense)):
         raise ValueError(
@@ -97,10 +103,10 @@ def RELOCATE(indices: TensorType, old: TensorType, new: TensorType) -> tuple[Ten
 
 
 def sparse_dims(
-    indices: TensorType, out: TensorType, old: Sizes, new: Sizes
+    indices: TensorType, out: TensorType, old: Sizes, new: Sizes, zero_keeps: bool
 ) -> tuple[Array, Sizes, Sizes]:
     """For `RESHAPE`: the new shape, and the dims that have coordinates before and after."""
-    shape = np.array(resolve_shape("sparse.reshape", old, new), np.int64)
+    shape = np.array(resolve_shape("sparse.reshape", old, new, zero_keeps=zero_keeps), np.int64)
     return shape, old[: indices.sizes[0]], tuple(shape[: out.sizes[0]].tolist())
 
 

@@ -1,17 +1,19 @@
 """The CPU kernels of the sparse reshapes."""
 
+from typing import Any
+
 import numpy as np
 
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import Launch
-from graphrt.core.types import Sizes, TensorType
+from graphrt.core.types import TensorType
 from graphrt.layouts.coordinates.cpu import relocate
 from graphrt.layouts.shaping import RELOCATE, RESHAPE, new_shape_of, sparse_dims
 
 
 @RESHAPE.kernel("cpu", staged=True)
-def _reshape(outs: tuple[TensorType, ...], indices: TensorType, old: Sizes, new: Sizes) -> Launch:
-    shape, before, after = sparse_dims(indices, outs[0], old, new)
+def _reshape(outs: tuple[TensorType, ...], indices: TensorType, *attrs: Any) -> Launch:
+    shape, before, after = sparse_dims(indices, outs[0], *attrs)
     op, dtype = "sparse.reshape", outs[0].dtype
     return lambda indices: (relocate(op, indices, before, after, dtype, axis=0), shape.copy())
 

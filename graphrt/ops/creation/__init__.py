@@ -16,6 +16,7 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, beside
 from graphrt.ops.elementwise import cast
 from graphrt.ops.operands import (
+    Pulls,
     SizeLike,
     SizesLike,
     TensorLike,
@@ -176,6 +177,9 @@ def FULL(value: TensorType, shape: Dims) -> TensorType:
     return TensorType(shape, value.dtype)
 
 
+FULL.passes_gradient()
+
+
 @FULL.kernel("cpu")
 def _full(value: Array, shape: tuple[int, ...]) -> Array:
     return memory.full(shape, value, value.dtype)
@@ -226,6 +230,15 @@ def _arange(out: TensorType, start: float, end: float, step: float, dtype: DType
 def LINSPACE(start: TensorType, stop: TensorType, num: Dim) -> TensorType:
     check_sizes("linspace", "num", (num,))
     return TensorType((num,), dtypes.float64)
+
+
+@LINSPACE.gradient
+def _(out: Tensor, start: Tensor, stop: Tensor, num: Dim) -> Pulls:
+    def along(g: Tensor, *ends: int) -> Tensor:
+        with beside("linspace", g):
+            return g * linspace(ends[0], ends[1], public(num), dtypes.float64)
+
+    return lambda g: along(g, 1, 0), lambda g: along(g, 0, 1)
 
 
 LINSPACE.kernel("cpu")(lambda *bounds: quiet().run(lambda: np.linspace(*bounds, dtype=np.float64)))

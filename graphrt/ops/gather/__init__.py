@@ -10,7 +10,15 @@ from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
-from graphrt.ops.operands import TensorLike, as_indices, as_tensor, check_indices, first_outside
+from graphrt.ops.adjoints import ungathered
+from graphrt.ops.operands import (
+    Pulls,
+    TensorLike,
+    as_indices,
+    as_tensor,
+    check_indices,
+    first_outside,
+)
 from graphrt.tensor import Tensor, method
 
 
@@ -93,7 +101,19 @@ def verify(x: TensorType, index: Array, axis: int | None, batch_dims: int, op: s
         ) from None
 
 
-@GATHER.loop(verify=verify)
+@GATHER.gradient
+def _(out: Tensor, x: Tensor, index: Tensor, axis: int | None, batch_dims: int, op: str) -> Pulls:
+    shape, (along, batch) = x._type.shape, resolve_axes(x._type, index._type, axis, batch_dims)
+    return (lambda g: ungathered(g, index, shape, along, batch),)
+
+
+def _takes_rows(
+    x: TensorType, index: TensorType, axis: int | None, batch_dims: int, op: str
+) -> bool:
+    return resolve_axes(x, index, axis, batch_dims)[0] < x.ndim - 1
+
+
+@GATHER.loop(verify=verify, is_cheap=_takes_rows)
 def _element(
     out: ir.Element, x: ir.Operand, index: ir.Operand, axis: int | None, batch_dims: int, op: str
 ) -> ir.Expr:

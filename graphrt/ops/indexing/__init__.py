@@ -19,11 +19,20 @@ from graphrt.core.dtypes import Array
 from graphrt.core.registry import register_op
 from graphrt.core.shape import UnknownSize
 from graphrt.core.types import TensorType
-from graphrt.dispatch import apply, owns_memory
+from graphrt.dispatch import apply, owns_memory, update
+from graphrt.ops.adjoints import added_at, moved_back, positions_beside, zeros_beside
 from graphrt.ops.elementwise import as_update, broadcast, cast
 from graphrt.ops.gather import GATHER
-from graphrt.ops.layout import UNIT_DIMS
-from graphrt.ops.operands import SizesLike, TensorLike, as_indices, as_size, as_sizes, as_tensor
+from graphrt.ops.layout import UNIT_DIMS, reshaped
+from graphrt.ops.operands import (
+    Pulls,
+    SizesLike,
+    TensorLike,
+    as_indices,
+    as_size,
+    as_sizes,
+    as_tensor,
+)
 from graphrt.ops.ranges import NONZERO
 from graphrt.tensor import Tensor, method, method_of
 
@@ -69,7 +78,7 @@ def _write(x: Tensor, key: Any, value: TensorLike) -> None:
         if type(given._data) is DeviceArray:
             given._data.settle()
     op = WRITE_IN_PLACE if owns_memory(x) and all(t is not x for t in tensors) else WRITE
-    x._data = apply(op, (x, value, *tensors), items)._data
+    update(_OP, x, apply(op, (x, value, *tensors), items))
 
 
 def _rows(x: Tensor) -> Iterator[Tensor]:
@@ -221,3 +230,27 @@ def _assign(x: Array, value: Array, *arguments: Any) -> Array:
 
 
 WRITE.kernel("cpu")(lambda x, *arguments: _assign(memory.copy(x), *arguments))
+
+
+@READ.gradient
+def _(out: Tensor, x: Tensor, *arguments: Any) -> Pulls:
+    (*tensors, key), shape = arguments, x._type.shape
+    if tensors:
+        return (lambda g: moved_back(g, shape, lambda at: apply(READ, (at, *tensors), key)),)
+    return (lambda g: apply(WRITE, (zeros_beside(g, shape, g.dtype), g), key),)
+
+
+@WRITE.gradient
+@WRITE_IN_PLACE.gradient
+def _(out: Tensor, x: Tensor, value: Tensor, *arguments: Any) -> Pulls:
+    (*tensors, key), shape = arguments, value._type.shape
+
+    def of_value(g: Tensor) -> Tensor:
+        """Only the last write counts. An element that none reached goes to a spare place."""
+        blank = zeros_beside(g, g._type.shape, dtypes.int64) - 1
+        writers = apply(WRITE, (blank, positions_beside(g, shape), *tensors), key)
+        return reshaped(
+            added_at(g.flatten(), writers.flatten(), dims.product(shape) + 1)[:-1], shape
+        )
+
+    return lambda g: apply(WRITE, (g, zeros_beside(g, (), g.dtype), *tensors), key), of_value

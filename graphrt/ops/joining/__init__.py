@@ -15,9 +15,12 @@ from graphrt.core.dtypes import Array
 from graphrt.core.registry import Launch, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
+from graphrt.ops.adjoints import moved_back, zeros_beside
 from graphrt.ops.elementwise import cast
-from graphrt.ops.layout import unsqueeze
+from graphrt.ops.indexing import READ, WHOLE
+from graphrt.ops.layout import reshaped, unsqueeze
 from graphrt.ops.operands import (
+    Pulls,
     SizeLike,
     SizesLike,
     TensorLike,
@@ -293,3 +296,52 @@ def _pad(out: TensorType, x: TensorType, value: TensorType, pairs: Any, mode: st
         if mode == "constant" or not pairs
         else lambda x, _: np.pad(x, pairs, _PAD_MODES[mode])
     )
+
+
+def _part(g: Tensor, spans: dict[int, tuple[Dim, Dim]]) -> Tensor:
+    """So many elements from a first one, along some axes."""
+    ends = (spans.get(axis, (0, n)) for axis, n in enumerate(g._type.shape))
+    starts, sizes = zip(*ends)
+    key = tuple(
+        (start, start + size, None) if axis in spans else WHOLE
+        for axis, (start, size) in enumerate(zip(starts, sizes))
+    )
+    return reshaped(apply(READ, (g,), key), sizes)
+
+
+@CONCAT.gradient
+def _(out: Tensor, *arguments: Any) -> Pulls:
+    *parts, axis, _ = arguments
+    sizes = [part._type.shape[axis] for part in parts]
+    spans = zip(itertools.accumulate(sizes, initial=0), sizes)
+    return [functools.partial(_part, spans={axis: span}) for span in spans]
+
+
+@SPLIT.gradient
+def _(out: Any, x: Tensor, sections: Any, axis: int) -> Pulls:
+    return (lambda g: concat(g, axis) if isinstance(g, tuple) else g,)
+
+
+@TILE.gradient
+def _(out: Tensor, x: Tensor, repeats: Dims) -> Pulls:
+    shape, grown = x._type.shape, tile_shapes(x._type, repeats)[1]
+    return (lambda g: reshaped(reshaped(g, grown).sum(list(range(0, len(grown), 2))), shape),)
+
+
+@PAD.gradient
+def _(out: Tensor, x: Tensor, value: Tensor, pairs: Any, mode: str) -> Pulls:
+    shape = x._type.shape
+
+    def padded(x: Tensor, fill: int) -> Tensor:
+        return apply(PAD, (x, as_tensor("pad", "value", fill, x.dtype)), pairs, mode)
+
+    if mode != "constant" or not shape:
+        return (lambda g: moved_back(g, shape, lambda at: padded(at, 0)),)
+    inside = {axis: (pair[0], size) for axis, (pair, size) in enumerate(zip(pairs, shape))}
+    return lambda g: _part(g, inside), lambda g: padded(
+        zeros_beside(g, shape, dtypes.bool_), 1
+    ).where(g, 0)
+
+
+EXPAND.passes_gradient()
+FLIP.gradient(lambda out, x, axes: (lambda g: apply(FLIP, (g,), axes),))

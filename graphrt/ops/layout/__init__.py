@@ -15,6 +15,7 @@ from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.ops.operands import (
     SIZES,
+    Pulls,
     SizeLike,
     SizesLike,
     TensorLike,
@@ -135,6 +136,11 @@ def clone(x: TensorLike) -> Tensor:
     return (x if isinstance(x, Tensor) else as_tensor("clone", "x", x))._handle()
 
 
+def reshaped(x: Tensor, shape: Dims) -> Tensor:
+    """As `reshape`, to sizes that stand for themselves: a 0 is a 0."""
+    return x if x._type.shape == shape else apply(AS_SHAPE, (x,), shape)
+
+
 def resolve_shape(op: str, old: Dims, new: Dims, *, zero_keeps: bool = True) -> Dims:
     """`new` with its -1 worked out, and each 0 taken from `old` unless only a real 0 fits."""
     if new.count(-1) > 1 or any(dims.exceeds(-1, size) for size in new):
@@ -171,6 +177,14 @@ def RESHAPE(x: TensorType, shape: Dims) -> TensorType:
     return TensorType(resolve_shape("reshape", x.shape, shape), x.dtype)
 
 
+@register_op("as_shape", aliases=True)
+def AS_SHAPE(x: TensorType, shape: Dims) -> TensorType:
+    check_sizes("reshape", "shape", shape)
+    if dims.differ(dims.product(x.shape), dims.product(shape)):
+        raise ValueError(f"reshape: cannot turn the shape {list(x.shape)} into {list(shape)}")
+    return TensorType(shape, x.dtype)
+
+
 @register_op("flatten", aliases=True)
 def FLATTEN(x: TensorType, start: int, stop: int) -> TensorType:
     return TensorType(
@@ -190,12 +204,27 @@ def UNIT_DIMS(x: TensorType, sources: tuple[int | None, ...]) -> TensorType:
     return TensorType(tuple(1 if axis is None else x.shape[axis] for axis in sources), x.dtype)
 
 
-@UNIT_DIMS.loop(reads_whole=(0,))
+@UNIT_DIMS.loop(reads_whole=(0,), is_cheap=lambda *_: True)
 def _unit_dims_element(out: ir.Element, x: ir.Operand, sources: tuple[int | None, ...]) -> ir.Expr:
     at = dict(zip(sources, out.index))
     return x[tuple(at.get(axis, ir.ZERO) for axis in range(x.ndim))]
 
 
+@UNIT_DIMS.gradient
+def _(out: Tensor, x: Tensor, sources: tuple[int | None, ...]) -> Pulls:
+    back = tuple(sources.index(axis) if axis in sources else None for axis in range(x.ndim))
+    return (lambda g: apply(UNIT_DIMS, (g,), back),)
+
+
+@RESHAPE.gradient
+@FLATTEN.gradient
+@AS_SHAPE.gradient
+def _(out: Tensor, x: Tensor, *_: object) -> Pulls:
+    shape = x._type.shape
+    return (lambda g: reshaped(g, shape),)
+
+
+@AS_SHAPE.kernel(*DEVICES, staged=True)
 @RESHAPE.kernel(*DEVICES, staged=True)
 @FLATTEN.kernel(*DEVICES, staged=True)
 @UNIT_DIMS.kernel(*DEVICES, staged=True)
@@ -209,6 +238,11 @@ def TRANSPOSE(x: TensorType, perm: tuple[int, ...]) -> TensorType:
     if sorted(perm) != list(range(x.ndim)):
         raise ValueError(f"transpose: perm must name each of {x.ndim} axes once; got {list(perm)}")
     return TensorType(tuple(x.shape[axis] for axis in perm), x.dtype)
+
+
+@TRANSPOSE.gradient
+def _(out: Tensor, x: Tensor, perm: tuple[int, ...]) -> Pulls:
+    return (lambda g: transpose(g, [perm.index(axis) for axis in range(len(perm))]),)
 
 
 @TRANSPOSE.kernel("cpu")

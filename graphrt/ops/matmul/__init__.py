@@ -9,7 +9,7 @@ from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.ops.elementwise import broadcast, cast
-from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
+from graphrt.ops.operands import Pulls, TensorLike, as_tensor, check_numeric
 from graphrt.ops.sort import TOPK
 from graphrt.tensor import Tensor, method
 
@@ -63,6 +63,28 @@ def MATMUL(x: TensorType, y: TensorType, transpose_x: bool, transpose_y: bool) -
         raise ValueError(f"matmul: cannot multiply the shapes {list(a)} and {list(b)}")
     batch = broadcast("matmul", a[:-2], b[:-2])
     return TensorType((*batch, *a[-2:-1], *(b[-1:] if len(b) > 1 else ())), x.dtype)
+
+
+@MATMUL.gradient
+def _(out: Tensor, x: Tensor, y: Tensor, swap_x: bool, swap_y: bool) -> Pulls:
+    x_rank, y_rank = x.ndim, y.ndim
+
+    def as_matrices(g: Tensor) -> Tensor:
+        g = g[..., None] if y_rank == 1 else g
+        return g[..., None, :] if x_rank == 1 else g
+
+    def of_x(g: Tensor) -> Tensor:
+        g, right = as_matrices(g), y[:, None] if y_rank == 1 else y
+        return matmul(right, g, swap_y, True) if swap_x else matmul(g, right, False, not swap_y)
+
+    def of_y(g: Tensor) -> Tensor:
+        g, left = as_matrices(g), x[None] if x_rank == 1 else x
+        if y_rank <= 2 < x_rank and not swap_x:  # one product, and no matrix for each of a batch
+            g, left = g.flatten(0, -2), left.flatten(0, -2)
+        found = matmul(g, left, True, swap_x) if swap_y else matmul(left, g, not swap_x)
+        return found.squeeze(-1) if y_rank == 1 else found
+
+    return of_x, of_y
 
 
 @register_op("matmul_topk", package=__name__)

@@ -11,7 +11,7 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.ops.elementwise import cast
 from graphrt.ops.layout import flatten
-from graphrt.ops.operands import TensorLike, as_tensor, check_numeric
+from graphrt.ops.operands import Pulls, TensorLike, as_tensor, check_numeric
 from graphrt.ops.reduction import listed_axes, reduced_shape, summed
 from graphrt.tensor import Tensor, method
 
@@ -89,3 +89,8 @@ def _position(x: Array, op: str, axis: int | None, keepdim: bool, dtype: DType) 
 def CUMSUM(x: TensorType, axis: int) -> TensorType:
     check_numeric("cumsum", "x", x)
     return TensorType(x.shape, summed(x.dtype))
+
+
+@CUMSUM.gradient
+def _(out: Tensor, x: Tensor, axis: int) -> Pulls:
+    return (lambda g: cumsum(g.flip(axis), axis).flip(axis) if g.ndim else g,)

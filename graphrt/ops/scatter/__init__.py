@@ -7,8 +7,7 @@ from graphrt.core.dims import Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import register_op
 from graphrt.core.types import Sizes, TensorType
-from graphrt.ops.operands import check_indices, check_numeric
-from graphrt.ops.sort import check_ordered
+from graphrt.ops.operands import check_indices, check_numeric, check_ordered
 
 COMBINERS = "assign", "add", "multiply", "maximum", "minimum"
 

@@ -7,9 +7,8 @@ from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.ops.elementwise import cast
-from graphrt.ops.operands import TensorLike, as_tensor
+from graphrt.ops.operands import TensorLike, as_tensor, check_ordered
 from graphrt.ops.promotion import common_dtype
-from graphrt.ops.sort import check_ordered
 from graphrt.tensor import Tensor
 
 
@@ -32,8 +31,12 @@ def searchsorted(
 
 def comparable(op: str, x: Tensor, name: str, y: TensorLike) -> tuple[Tensor, Tensor]:
     """Both in a dtype that loses neither. Python's floats take the width of a float `x`."""
-    is_plain = isinstance(y, int | float | list | tuple) and x.dtype.kind == "f"
-    y = as_tensor(op, name, y, x.dtype if is_plain else None)
+    if isinstance(y, int | float | list | tuple):
+        given = as_tensor(op, name, y)
+        is_float = given.dtype.kind == "f"
+        own = x.dtype if x.dtype.kind == "f" or not given.size else dtypes.float64
+        y = as_tensor(op, name, y, own) if is_float else given
+    y = as_tensor(op, name, y)
     dtype = common_dtype(op, [TensorType((), x.dtype), TensorType((), y.dtype)])
     if dtype.kind == "f" and {x.dtype.kind, y.dtype.kind} & set("iu"):
         dtype = dtypes.float64

@@ -10,8 +10,11 @@ from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.loops.group import runs_as_loop
 from graphrt.ops import functions
+from graphrt.ops.adjoints import of_extreme, positions_beside
 from graphrt.ops.elementwise import cast
+from graphrt.ops.layout import reshaped
 from graphrt.ops.operands import (
+    Pulls,
     SizeLike,
     TensorLike,
     as_indices,
@@ -19,10 +22,10 @@ from graphrt.ops.operands import (
     as_tensor,
     check_indices,
     check_numeric,
+    check_ordered,
     check_sizes,
 )
-from graphrt.ops.sort import check_ordered
-from graphrt.tensor import Tensor
+from graphrt.tensor import Tensor, method_of
 
 
 def segment_sum(
@@ -66,13 +69,22 @@ def _by_ids(how: str, data: TensorLike, ids: TensorLike, count: SizeLike | None)
     op = f"segment_{how}"
     data, ids = as_tensor(op, "data", data), as_indices(op, "segment_ids", ids)
     size = None if count is None else as_size(op, "num_segments", count)
-    return over_spans(how, data, *apply(SEGMENTS, (ids,), size, op))
+    return over_spans(how, data, *grouped(op, ids, size))
+
+
+method_of(Tensor, _segment_sum=segment_sum)
+
+
+def grouped(op: str, ids: Tensor, count: Dim | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The last arguments of `over_spans`, for rows that have these ids."""
+    offsets, order = apply(SEGMENTS, (ids,), count, op)
+    return offsets, order, ids
 
 
 def over_spans(how: str, data: Tensor, offsets: Tensor, *order: Tensor) -> Tensor:
-    """Reduce the rows from `offsets[i]` up to `offsets[i + 1]`, in an `order` if one is given.
+    """Reduce the rows from `offsets[i]` up to `offsets[i + 1]`, which are trusted.
 
-    Both are trusted.
+    `order` is empty, or the order to count the rows in and the id of each row.
     """
     if data.dtype == dtypes.float16:  # the CPU's loops have neither this nor complex numbers
         return cast(over_spans(how, cast(data, dtypes.float32), offsets, *order), data.dtype)
@@ -111,7 +123,7 @@ def _define(how: str, combiner: str, result: Callable[[dtypes.DType], dtypes.DTy
     def op(data: TensorType, offsets: TensorType, *order: TensorType) -> TensorType:
         check_numeric(name, "data", data)
         check_ordered(name, data.dtype)
-        for (rows,), _ in order:
+        for (rows,), _ in order[:1]:
             if not data.ndim or dims.differ(data.shape[0], rows):
                 raise ValueError(f"{name}: data must have a row for each of {rows} ids; got {data}")
         return TensorType((offsets.shape[0] - 1, *data.shape[1:]), result(data.dtype))
@@ -132,6 +144,28 @@ def _define(how: str, combiner: str, result: Callable[[dtypes.DType], dtypes.DTy
         if how == "mean":
             total /= ir.cast(last - first, carrier)
         return ir.cast(total if how == "sum" else ir.where(first < last, total, 0), out.dtype)
+
+    @op.gradient
+    def _(out: Tensor, data: Tensor, offsets: Tensor, *order: Tensor) -> Pulls:
+        rows = data._type.shape[:1]
+
+        def back(x: Tensor) -> Tensor:
+            if order:
+                return x[order[1]]
+            segments = positions_beside(x, (offsets._type.shape[0] - 1,))
+            return x[reshaped(segments.repeat_interleave(offsets[1:] - offsets[:-1]), rows)]
+
+        def of_mean(g: Tensor) -> Tensor:
+            counts = (offsets[1:] - offsets[:-1]).maximum(1)
+            return back(g / counts[(..., *[None] * (g.ndim - 1))])
+
+        if combiner == "add":
+            return (back if how == "sum" else of_mean,)
+        return (
+            lambda g: of_extreme(
+                g, data, out, lambda x: over_spans("sum", x, offsets, *order), back
+            ),
+        )
 
     runs_as_loop(op, *DEVICES)
     return op

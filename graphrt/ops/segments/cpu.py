@@ -20,7 +20,8 @@ def _segments(ids: Array, count: int | None, op: str) -> tuple[Array, Array]:
     if limit > min(1 << 8 * ids.itemsize - 1, dtypes.INT64_MAX if count is None else count):
         at = ids.argmin() if ids.min() < 0 else len(ids) - 1 - ids[::-1].argmax()
         bound = "" if count is None else f" and below {count}"
-        raise IndexError(f"{op}: segment_ids[{at}] is {ids[at]}, but must be at least 0{bound}")
+        name = "dst_index" if op.startswith("send") else "segment_ids"
+        raise IndexError(f"{op}: {name}[{at}] is {ids[at]}, but must be at least 0{bound}")
     count = limit if count is None else count
     if is_sorted(ids):
         order, ascending = _in_order(len(ids)), ids

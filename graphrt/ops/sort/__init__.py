@@ -10,7 +10,8 @@ from graphrt.core.dtypes import DType, DTypeLike, name_of
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
-from graphrt.ops.operands import SizeLike, TensorLike, as_size, as_tensor
+from graphrt.ops.adjoints import unpicked
+from graphrt.ops.operands import Pulls, SizeLike, TensorLike, as_size, as_tensor, check_ordered
 from graphrt.tensor import Tensor, method
 
 MAX_LENGTH = 2**32  # a position and half a key share 64 bits
@@ -89,11 +90,6 @@ def topk(
     return (values, indices) if ret_type == "both" else values if ret_type == "values" else indices
 
 
-def check_ordered(op: str, dtype: DType) -> None:
-    if dtype.kind == "c":
-        raise TypeError(f"{op}: x must have an ordered dtype; got {dtype}")
-
-
 def _checked_length(op: str, x: TensorType, axis: int, positions: DType = dtypes.int64) -> Dim:
     check_ordered(op, x.dtype)
     if positions.kind not in "iuf":
@@ -134,3 +130,17 @@ def TOPK(
         raise ValueError("topk: k must be 1, the length of a 0-d tensor; got 0")
     shape = (*x.shape[:axis], k, *x.shape[axis + 1 :]) if x.shape else ()
     return TensorType(shape, x.dtype), TensorType(shape, dtype)
+
+
+ARGSORT.carriers, TOPK.carriers = (), (0,)  # positions have no gradient, even as floats
+
+
+@SORT.gradient
+def _(out: Tensor, x: Tensor, axis: int, descending: bool) -> Pulls:
+    return (lambda g: unpicked(g, argsort(x, axis, descending), x._type.shape, axis),)
+
+
+@TOPK.gradient
+def _(out: tuple[Tensor, Tensor], x: Tensor, k: Dim, rule: str, axis: int, *_: object) -> Pulls:
+    positions, shape = out[1], x._type.shape
+    return (lambda g: unpicked(g, positions.cast(dtypes.int64), shape, axis),)
