@@ -12,7 +12,7 @@ OPTIMIZERS = {
         0.05, grad_clip=m.nn.ClipGradByNorm(0.2), **own
     ),
     "Nesterov": lambda m, **own: m.optimizer.Momentum(
-        0.05, 0.8, use_nesterov=True, weight_decay=0.01, rescale_grad=0.5, **own
+        0.05, 0.8, use_nesterov=True, weight_decay=0.01, **own
     ),
     "Adam": lambda m, **own: m.optimizer.Adam(0.02, epsilon=1e-3, weight_decay=0.01, **own),
     "amsgrad": lambda m, **own: m.optimizer.Adam(
