@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import graphrt
-from benchmarks import irregular, startup, worker
+from benchmarks import irregular, startup, training, worker
 from benchmarks.workloads import (
     COMPILED,
     GPU_TARGETS,
@@ -32,6 +32,7 @@ PEERS = {"numpy_scipy": "NumPy/SciPy", "pytorch": "PyTorch", "onnx_runtime": "ON
 COMPILERS = PEERS | {"torch_compile": "torch.compile", "jax_jit": "jax.jit"}
 PADDLE = {"paddlepaddle": "Paddle"}
 GPU_PEERS = {"pytorch": "PyTorch", "cupy_cuda": "CuPy"}
+ROUNDING = {"int8_bag": 1e-2, "gcn": 0.1}  # each contender draws its own dropout
 failures: list[str] = []
 
 
@@ -47,7 +48,7 @@ def times_of(
                 if measured := job.result():
                     seconds, result = measured
                     for pair in zip(result, expected.setdefault(title, result), strict=True):
-                        check_equal(*pair, 1e-2 if "int8" in title else 1e-4)
+                        check_equal(*pair, ROUNDING.get(title.split(":")[0], 1e-4))
                     times[title] = seconds
             except Exception as error:
                 failures.append(f"{contender} on {title}: {error!r}")
@@ -110,6 +111,24 @@ def report_irregular(ops: list[str], args: argparse.Namespace) -> None:
     print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(ratios):.1f}\n")
 
 
+def report_training(ops: list[str], args: argparse.Namespace) -> None:
+    print("| Step | PyTorch, ms | Eager, ms | Speed-up | Static, ms | Speed-up |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for op in ops:
+        for data in [*args.nodes, "generated"] if op in training.GCN else ["uniform", "power-law"]:
+            workload, expected = titled(f"{op}: 1 x {data}"), {}
+            peer, *own = (
+                times_of(contender, [workload], args, expected).get(workload.title, math.nan)
+                for contender in ("pytorch", "eager", "executor")
+            )
+            cells = (
+                f"{time * 1e3:.2f} | {peer / time:.1f}{' (missed)' * (peer / time < target)}"
+                for time, target in zip(own, training.TARGETS[op])
+            )
+            print(f"| {op}, {Path(data).name} | {peer * 1e3:.2f} | {' | '.join(cells)} |")
+    print()
+
+
 def report_memory(ops: list[str], args: argparse.Namespace) -> None:
     print(
         "| Op | graphrt, MB | Leanest peer, MB | graphrt at 10 x, MB | Leanest peer at 10 x, MB |"
@@ -135,11 +154,13 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=graphrt.get_num_threads())
     parser.add_argument("--gpu", action="store_true", help="time the GPU, beside PyTorch and CuPy")
     parser.add_argument("--graph", action="append", default=[], help="a Matrix Market file")
+    parser.add_argument("--nodes", action="append", default=[], help="a folder for examples/gcn.py")
     parser.add_argument("--memory", action="store_true", help="measure peak memory, and not time")
     args = parser.parse_args()
     ops = [op for op in irregular.INPUTS if re.search(args.pattern, f"irregular: {op}")]
+    steps = [op for op in training.TARGETS if re.search(args.pattern, f"training: {op}")]
     if args.memory:
-        return report_memory(ops, args)
+        return report_memory(ops + [op for op in steps if op in training.ATTENTION], args)
     print(f"Medians, on {'the GPU' if args.gpu else f'{args.threads} threads'}.\n")
     on_cpu = [
         (LARGE, PEERS, "ms"),
@@ -154,6 +175,8 @@ def main() -> None:
             report(chosen, peers, unit, args)
     if ops and not args.gpu:
         report_irregular(ops, args)
+    if steps:
+        report_training(steps, args)
     if re.search(args.pattern, "start-up") and not args.gpu:
         startup.report()
     sys.exit("\n".join(failures) or None)

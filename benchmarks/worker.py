@@ -6,17 +6,19 @@ import statistics
 import time
 import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from benchmarks import irregular
+from benchmarks import irregular, training
 from benchmarks.workloads import Inputs, titled
 from graphrt.backends.cpu import memory
 
 MIN_SAMPLES, MIN_SECONDS = 5, 0.3
+CHECKED_STEPS = 4
 MIN_SAMPLE_SECONDS = 1e-3  # a quicker call is repeated within each sample
 
 
@@ -32,19 +34,26 @@ def measure(
     wait = module.use_gpu() if on_gpu else lambda: None
     inputs = workload.make(np.random.default_rng(0))
     call = module.OPS[workload.op](**inputs)
-    result = comparable(workload.op, inputs, module.export(call()))
+    if workload.op in training.TARGETS:  # the later losses vouch for the gradients
+        result = [np.array([call() for _ in range(CHECKED_STEPS)])]
+    else:
+        result = comparable(workload.op, inputs, module.export(call()))
     return median_seconds(call, wait), result
 
 
 def peak_bytes(contender: str, title: str, threads: int) -> int | None:
-    """How far a first call raises the resident memory above that of its inputs. Linux only."""
+    """How far a first call raises the resident memory above that of its inputs. Linux only.
+
+    A training step's set-up counts too, since PyTorch's transposes its graph there.
+    """
     module = importlib.import_module(f"benchmarks.contenders.{contender}")
     op = titled(title).op
     if op not in module.OPS:
         return None
     module.use_threads(threads)
-    module.OPS[op](**irregular.inputs(op, "uniform", 0.02))()  # loads the kernels
-    call = module.OPS[op](**titled(title).make(np.random.default_rng(0)))
+    module.OPS[op](**titled(f"{op}: 0.02 x uniform").make(None))()  # loads the kernels
+    call = partial(module.OPS[op], **titled(title).make(None))
+    call = partial(lambda make: make()(), call) if op in training.TARGETS else call()
     memory.release_idle()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far

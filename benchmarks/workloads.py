@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from benchmarks import irregular
+from benchmarks import irregular, training
 
 Inputs = dict[str, Any]
 M = 1 << 20
@@ -265,12 +265,13 @@ BY_TITLE = {each.title: each for each in LARGE + COMPILED + SINGLE + TINY + TINY
 
 
 def titled(title: str) -> Workload:
-    """One of the above, or an irregular op as "<op>: <scale> x <data>"."""
+    """One of the above, or an irregular op or a training step as "<op>: <scale> x <data>"."""
     if title in BY_TITLE:
         return BY_TITLE[title]
     op, name = title.split(": ", 1)
     scale, data = name.split(" x ", 1)
-    return Workload(op, name, op, lambda _: irregular.inputs(op, data, int(scale)))
+    inputs = training.inputs if op in training.TARGETS else irregular.inputs
+    return Workload(op, name, op, lambda _: inputs(op, data, float(scale)))
 
 
 ON_GPU = [each for each in LARGE + COMPILED + TINY if each.group in GPU_TARGETS]

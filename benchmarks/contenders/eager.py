@@ -8,6 +8,7 @@ import numpy as np
 
 import graphrt as gr
 from benchmarks import formulas
+from benchmarks.contenders import graphrt_steps
 
 use_threads = gr.set_num_threads
 
@@ -150,4 +151,4 @@ def ops(call: Callable[..., Any], compiled: Callable[..., Any]) -> dict[str, Cal
     }
 
 
-OPS = ops(call, compiled)
+OPS = ops(call, compiled) | graphrt_steps.ops(graphrt_steps.eagerly)

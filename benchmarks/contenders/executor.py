@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import graphrt as gr
+from benchmarks.contenders import graphrt_steps
 from benchmarks.contenders.eager import export, ops, use_gpu, use_threads
 
 __all__ = ["OPS", "export", "use_gpu", "use_threads"]
@@ -24,4 +25,4 @@ def _placeholder(name: str, x: gr.Tensor) -> gr.Tensor:
     return gr.static.data(name, [None] * x.ndim, x.dtype, layout, index_dtype=index)
 
 
-OPS = ops(call, call)
+OPS = ops(call, call) | graphrt_steps.ops(graphrt_steps.statically)

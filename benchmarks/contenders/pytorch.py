@@ -10,7 +10,8 @@ import torch
 from scipy import sparse
 from torch.nn import functional as F
 
-from benchmarks import formulas
+from benchmarks import formulas, training
+from benchmarks.contenders import pytorch_steps
 
 warnings.filterwarnings("ignore", "Sparse")  # its notices on beta features and unchecked input
 use_threads = torch.set_num_threads
@@ -122,6 +123,9 @@ IRREGULAR = {
 
 OPS = {
     **{op: partial(_with_all, function) for op, function in IRREGULAR.items()},
+    **dict.fromkeys(training.GCN, partial(pytorch_steps.gcn, _tensor)),
+    "attention": partial(pytorch_steps.attention, _tensor, segment_softmax, None),
+    "attention_by_index_add": partial(pytorch_steps.attention, _tensor, segment_softmax, _messages),
     **programs(lambda function: function),
     "add": lambda x: partial(lambda x: x + x, _tensor(x)),
     "scale": lambda x: partial(lambda x: x * 2.5, _tensor(x)),

@@ -6,6 +6,7 @@ import pytest
 
 import graphrt as gr
 from graphrt.compiler.passes import optimize
+from graphrt.layouts import products
 from graphrt.nn import functional as F
 from tests.harness import MODES, run
 
@@ -183,3 +184,16 @@ def test_mistakes_are_named(mistake, kind, match):
     with pytest.raises(kind, match=match):
         mistake(x)
     assert x.tolist() == [5]
+
+
+def test_a_kept_transpose_serves_its_own_matrix_only_and_goes_with_it():
+    rng, before = np.random.default_rng(0), len(products._transposed)
+    for _ in range(20):  # the ids of dead arrays come round again
+        dense = rng.integers(0, 2, (4, 3)).astype("float32")
+        matrix = gr.to_tensor(dense).to_sparse_csr()
+        for factor in 1, 2:
+            x = gr.to_tensor(np.ones(3, "float32"), stop_gradient=False)
+            ((matrix * factor) @ x).sum().backward()
+            assert x.grad.tolist() == (factor * dense.sum(0)).tolist()
+    del matrix
+    assert len(products._transposed) <= before

@@ -28,7 +28,17 @@ class DeviceArray:
         known: the elements of a constant, which can be read without waiting.
     """
 
-    __slots__ = ("address", "checks", "dtype", "known", "owner", "shape", "size", "writeable")
+    __slots__ = (
+        "__weakref__",
+        "address",
+        "checks",
+        "dtype",
+        "known",
+        "owner",
+        "shape",
+        "size",
+        "writeable",
+    )
 
     def __init__(self, address: int, shape: tuple[int, ...], dtype: DType, owner: Any) -> None:
         self.address, self.shape, self.dtype, self.owner = address, shape, dtype, owner

@@ -1,14 +1,15 @@
 """Matrix products in which one side, or both, is sparse."""
 
+import weakref
 from functools import partial
 from typing import Any
 
 from graphrt.core import dims, dtypes
-from graphrt.core.dims import Dims
+from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import DType
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
-from graphrt.dispatch import apply
+from graphrt.dispatch import apply, mode
 from graphrt.layouts import selection
 from graphrt.layouts.adjoints import ROW_DOTS, TRIPLES, row_dots
 from graphrt.layouts.duplicates import coalesce
@@ -16,6 +17,7 @@ from graphrt.layouts.formats import ROWS, as_coo, entries_of, to_sparse_coo, to_
 from graphrt.layouts.handles import Coo, Csr, SparseTensor
 from graphrt.layouts.merging import with_dtype
 from graphrt.ops.elementwise import cast
+from graphrt.ops.gather import gather
 from graphrt.ops.joining import stack
 from graphrt.ops.layout import transpose
 from graphrt.ops.operands import Pulls, check_numeric
@@ -151,15 +153,32 @@ def _as_matrix(x: Tensor) -> Tensor:
     return x if x.ndim == 2 else x[:, None]
 
 
+# By the id of the columns, for as long as they live: a sparse tensor's indices never change.
+_transposed: dict[int, tuple[Any, Dim, tuple[Tensor, ...]]] = {}
+
+
+def _by_columns(crows: Tensor, cols: Tensor, width: Dim) -> tuple[Tensor, ...]:
+    """The pattern of the transpose, and the order of its entries. Eager steps share the first's."""
+    key, is_eager = id(cols._data), mode.block is None
+    if is_eager and (kept := _transposed.get(key)) and kept[0] is crows._data and kept[1] == width:
+        return kept[2]
+    starts, order = apply(SEGMENTS, (cols,), width, "a gradient")
+    found = cast(starts, cols.dtype), apply(ROWS, (crows, cols))[order], cast(order, cols.dtype)
+    if is_eager:
+        if key not in _transposed:
+            weakref.finalize(cols._data, _transposed.pop, key, None)
+        _transposed[key] = crows._data, width, found
+    return found
+
+
 @CSR_DENSE.gradient
 def _(
     out: Tensor, crows: Tensor, cols: Tensor, values: Tensor, dense: Tensor, shape: Dims
 ) -> Pulls:
     def of_dense(g: Tensor) -> Tensor:
         """The pattern is transposed apart from the values, so that a constant one folds."""
-        starts, order = apply(SEGMENTS, (cols,), shape[1], "a gradient")
-        starts, rows = cast(starts, cols.dtype), apply(ROWS, (crows, cols))[order]
-        return apply(CSR_DENSE, (starts, rows, values[order], g), shape[::-1])
+        starts, rows, order = _by_columns(crows, cols, shape[1])
+        return apply(CSR_DENSE, (starts, rows, gather(values, order), g), shape[::-1])
 
     def of_values(g: Tensor) -> Tensor:
         return row_dots(_as_matrix(g), _as_matrix(dense), apply(ROWS, (crows, cols)), cols)
