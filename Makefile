@@ -14,7 +14,7 @@ SIMULATE = NUMBA_ENABLE_CUDASIM=1 .venv-cuda/bin/python -m pytest -q -n auto --m
 	--device gpu --record-kernels=.venv-cuda/kernels
 test-cuda: .venv-cuda/ready
 	rm -rf .venv-cuda/kernels
-	$(SIMULATE) tests/test_cases.py tests/cuda tests/ops/test_random.py
+	$(SIMULATE) tests/test_cases.py tests/cuda tests/ops/test_random.py tests/gradients
 	GRAPHRT_CUDA_TILES=BLOCK=8,WARP=4,ITEMS=2,UNROLL=4,PIECE=2,FULL=64,BATCH=16,DIGIT_BITS=5 \
 		$(SIMULATE) tests/cuda/test_kernels.py
 	.venv-cuda/bin/python -m tests.cuda.kernels .venv-cuda/kernels
