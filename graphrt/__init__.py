@@ -51,6 +51,8 @@ from graphrt.core.dtypes import (
     uint8,
 )
 from graphrt.device import get_device, is_compiled_with_cuda, set_device
+from graphrt.files import pickling  # noqa: F401  (it makes Programs pickle)
+from graphrt.files.state import load, save
 from graphrt.layouts.formats import sparse_to_dense
 from graphrt.layouts.shaping import sparse_reshape
 from graphrt.nn.parameter import ParamAttr, create_parameter
@@ -267,6 +269,7 @@ __all__ = [
     "less_than",
     "linalg",
     "linspace",
+    "load",
     "log",
     "log1p",
     "log2",
@@ -314,6 +317,7 @@ __all__ = [
     "reshape",
     "round",
     "rsqrt",
+    "save",
     "scatter",
     "scatter_nd_add",
     "searchsorted",

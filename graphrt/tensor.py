@@ -54,6 +54,7 @@ class Tensor:
     # What `__cuda_array_interface__` gave the address of, for each array that this tensor has had.
     _lent: Mapping[DeviceArray, DeviceArray] = {}
     _feed_name: str | None = None  # a placeholder's name, which `t += v` must not lose
+    _fetch_name: str | None = None  # that of a loaded model's result
     _slot: Slot | None = None  # where its gradient gathers, if it wants one
     _attr: Any = None  # the `ParamAttr` of a parameter that is no optimizer's own
     _parameter_name: str | None = None  # a Program reads a parameter afresh on each run
@@ -104,8 +105,8 @@ class Tensor:
     @property
     def name(self) -> str | None:
         """What a symbolic tensor or a parameter is called in fetches and `str(program)`."""
-        is_symbolic = isinstance(self._data, Value)
-        return self._parameter_name or (self._data.name if is_symbolic else self._feed_name)
+        own = self._data.name if isinstance(self._data, Value) else self._feed_name
+        return self._parameter_name or self._fetch_name or own
 
     def dim(self) -> int:
         return self.ndim
@@ -151,7 +152,7 @@ class Tensor:
             return self._identity()
         self._read()
         handle = object.__new__(type(self))
-        vars(handle).update(vars(self), _feed_name=None, _lent={})
+        vars(handle).update(vars(self), _feed_name=None, _fetch_name=None, _lent={})
         return handle
 
     def _snapshot(self) -> Tensor:
@@ -225,8 +226,7 @@ class Tensor:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts a tape of its own."""
-        own = {"_data": self._stored("pickle"), "_lent": {}, "_slot": self._slot and Slot()}
-        return vars(self) | own
+        return vars(self) | {"_data": self._read(), "_lent": {}, "_slot": self._slot and Slot()}
 
     def __copy__(self) -> Tensor:
         return self._handle()

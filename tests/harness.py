@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from collections.abc import Callable
 from contextlib import contextmanager
@@ -17,8 +18,8 @@ import pytest
 import graphrt as gr
 from graphrt.backends.cpu import threads
 
-# Eager; static with every size declared, with none, and on constants; and through to_static.
-MODES = ("eager", "fed", "unknown", "constant", "traced")
+# Eager; static with every size declared, with none, and on constants; through to_static; and saved.
+MODES = ("eager", "fed", "unknown", "constant", "traced", "saved")
 
 
 @dataclass
@@ -88,7 +89,10 @@ def run(mode, function, *inputs):
         results = _listed(returned)
     else:
         program, feed, returned = build(mode, function, tensors)
-        results = gr.static.Executor().run(program, feed, _listed(returned), return_numpy=False)
+        fetches = _listed(returned)
+        if mode == "saved":
+            program, _, fetches = reloaded(program, fetches)
+        results = gr.static.Executor().run(program, feed, fetches, return_numpy=False)
         for declared, result in zip(_listed(returned), results):
             assert (declared.dtype, declared.ndim) == (result.dtype, result.ndim)
             assert all(size in (-1, real) for size, real in zip(declared.shape, result.shape))
@@ -98,6 +102,17 @@ def run(mode, function, *inputs):
     arrays = tuple(np.asarray(result.to_dense()) for result in results)
     assert all(array.flags.c_contiguous and array.flags.aligned for array in arrays)
     return arrays if isinstance(returned, tuple) else arrays[0]
+
+
+def save(path, program, fetches):
+    feeds = list(program._named.values())
+    gr.static.save_inference_model(path, feeds, program._fetches("save", fetches), program=program)
+
+
+def reloaded(program, fetches):
+    with tempfile.TemporaryDirectory() as folder:
+        save(f"{folder}/model", program, fetches)
+        return gr.static.load_inference_model(f"{folder}/model")
 
 
 def check_facts(x):

@@ -28,7 +28,7 @@ def test_case(case, mode):
 
 
 def test_every_registered_op_has_a_case():
-    covered = {"identity", "setitem_in_place", "run_numbers"}  # of passes, eager mode and `unique`
+    covered = {"identity", "setitem_in_place", "run_numbers", "claim"}  # no function records them
     for case in CASES:
         if not isinstance(case.expected, Raises):
             program, _, _ = build("unknown", case.function, list(map(gr.to_tensor, case.inputs)))

@@ -95,6 +95,9 @@ def DISTINCT(x: TensorType, wanted: tuple[str, ...], op: str) -> Any:
     return (values, *more) if wanted else values
 
 
+DISTINCT.assumes(lambda x, wanted, _: x.ndim and set(wanted) <= {"index", "inverse", "counts"})
+
+
 @DISTINCT.gradient
 def _(out: Any, x: Tensor, wanted: tuple[str, ...], op: str) -> Pulls:
     """The first occurrence gets it."""
@@ -205,6 +208,9 @@ def isin(
 def ISIN(x: TensorType, members: TensorType) -> TensorType:
     check_ordered("isin", x.dtype)
     return TensorType(x.shape, dtypes.bool_)
+
+
+ISIN.assumes(lambda x, members: x.dtype == members.dtype)
 
 
 @written_in_ops(ISIN)

@@ -70,6 +70,9 @@ def COMPACT(ids: TensorType, count: Dim | None, op: str) -> tuple[TensorType, Te
     return ids, TensorType((), dtypes.int64)
 
 
+COMPACT.assumes(lambda ids, *_: ids.ndim == 1)
+
+
 @written_in_ops(COMPACT)
 def _compact(ids: Tensor, count: int | None, op: str) -> tuple[Tensor, Tensor]:
     if count is None:

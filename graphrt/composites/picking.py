@@ -179,6 +179,9 @@ def BROADCAST(x: TensorType, y: TensorType, axis: int | None, op: str) -> tuple[
     return tuple(map(TensorType, shapes, (x.dtype, y.dtype)))
 
 
+BROADCAST.assumes(lambda x, y, axis, _: axis is None or (x.ndim == y.ndim and 0 <= axis < x.ndim))
+
+
 BROADCAST.carriers = (0,)
 BROADCAST.passes_gradient()
 

@@ -57,6 +57,9 @@ def KTH(x: TensorType, k: Dim, axis: int, op: str) -> TensorType:
     return TensorType((*x.shape[:axis], 1, *x.shape[axis + 1 :]), dtypes.int64)
 
 
+KTH.assumes(lambda x, k, axis, _: 0 <= axis < x.ndim)
+
+
 @written_in_ops(KTH)
 def _kth(x: Tensor, k: int, axis: int, op: str) -> Tensor:
     return gather(x.topk(k, axis, largest=False, ret_type="indices"), [-1], axis)

@@ -1,6 +1,7 @@
 """Reading the plain Python arguments of public functions."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,3 +39,13 @@ def as_axis(op: str, value: Any, ndim: int) -> int:
             f"{op}: axis must be in [{-count}, {count - 1}] for a {ndim}-d tensor; got {axis}"
         )
     return axis % count
+
+
+def is_axis(axis: Any, ndim: int) -> bool:
+    """Whether `as_axis` could have given it."""
+    return type(axis) is int and 0 <= axis < (ndim or 1)
+
+
+def are_axes(axes: Sequence[Any], ndim: int) -> bool:
+    """Whether they are axes of so many, in ascending order."""
+    return list(axes) == [axis for axis in range(ndim) if axis in axes]

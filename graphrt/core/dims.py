@@ -51,16 +51,13 @@ class Poly:
         """A Python expression for the polynomial."""
         rendered = []
         for monomial, coefficient in self.terms:
-            factors = sorted(spell(symbol) for symbol, power in monomial for _ in range(power))
-            scale = [] if coefficient == 1 and factors else [str(coefficient)]
-            rendered.append((-len(factors), "*".join(scale + factors)))
+            names = sorted(map(spell, factors(monomial)))
+            scale = [] if coefficient == 1 and names else [str(coefficient)]
+            rendered.append((-len(names), "*".join(scale + names)))
         return " + ".join(text for _, text in sorted(rendered)).replace("+ -", "- ")
 
     def substituted(self, value_of: Callable[[Symbol], Dim]) -> Dim:
-        return sum(
-            product(value_of(symbol) for symbol, power in monomial for _ in range(power)) * n
-            for monomial, n in self.terms
-        )
+        return sum(product(map(value_of, factors(monomial))) * n for monomial, n in self.terms)
 
     def __repr__(self) -> str:
         return self.render(lambda symbol: symbol.label)
@@ -91,6 +88,10 @@ Dims: TypeAlias = tuple[Dim, ...]
 
 def _terms(dim: Dim) -> frozenset[tuple[Monomial, int]]:
     return dim.terms if isinstance(dim, Poly) else frozenset({(frozenset(), dim)})
+
+
+def factors(monomial: Monomial) -> Iterator[Symbol]:
+    return _powers(monomial).elements()
 
 
 def _powers(monomial: Monomial) -> Counter[Symbol]:

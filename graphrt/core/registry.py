@@ -57,6 +57,8 @@ class Op:
     form: Form | None = None
     rule: Callable[..., Sequence[Any]] | None = None
     carriers: tuple[int, ...] | None = None  # the outputs with a gradient; by default, all floats
+    premise: Callable[..., Any] | None = None
+    claims: Callable[..., Sequence[Any]] | None = None
     kernels: dict[str, Kernel] = field(default_factory=dict)
     # By attrs, then the shape and dtype of each input. A hit has passed inference before.
     launches: dict[Attrs, Launch] = field(default_factory=dict)
@@ -121,6 +123,27 @@ class Op:
     def passes_gradient(self, position: int = 0) -> None:
         """The op's float output is this input, but for its dtype or a broadcast."""
         self.gradient(lambda *_: (None,) * position + (lambda g: g,))
+
+    def assumes(self, premise: F) -> F:
+        """Register what the public function ensures, and neither `infer` nor its annotations check.
+
+        It takes the arguments of `infer`. A saved node for which it is false is refused.
+        """
+        self.premise = premise
+        return premise
+
+    def trusts(self, claims: F) -> F:
+        """Register what the kernels take for granted of the indices in their inputs.
+
+        For a saved node, it is called with the input tensors and the attrs, and returns those
+        inputs after the checks of `ops/claims.py`.
+        """
+        self.claims = claims
+        return claims
+
+    def is_never_saved(self) -> None:
+        """Only a pass or an eager call makes this op's nodes, so no honest file has one."""
+        self.premise = lambda *_: False
 
     def run(self, arrays: Sequence[Array], attrs: Attrs) -> Any:
         """Check the arguments, unless these shapes have passed before, and run the CPU kernel."""

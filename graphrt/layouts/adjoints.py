@@ -11,7 +11,7 @@ from graphrt.core.types import Sizes, TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.loops.group import runs_as_loop
-from graphrt.ops import functions
+from graphrt.ops import claims, functions
 from graphrt.ops.adjoints import added_at
 from graphrt.ops.composite import written_in_ops
 from graphrt.ops.creation import arange, zeros
@@ -43,6 +43,17 @@ def ROW_DOTS(x: TensorType, y: TensorType, rows: TensorType, cols: TensorType) -
     return TensorType(rows.shape, x.dtype)
 
 
+ROW_DOTS.assumes(lambda x, y, *_: x.ndim == 2 and x.dtype == y.dtype and x.dtype in ir.DTYPES)
+
+
+@ROW_DOTS.trusts
+def _(x: Tensor, y: Tensor, rows: Tensor, cols: Tensor) -> tuple[Tensor, ...]:
+    (height, width), count = x._type.shape, y._type.shape[0]
+    y = claims.sized(y, (count, width))
+    cols = claims.sized(claims.below(cols, count), rows._type.shape)
+    return x, y, claims.below(rows, height), cols
+
+
 @ROW_DOTS.loop(applies=lambda *_: False)
 def _row_dot(
     out: ir.Element, x: ir.Operand, y: ir.Operand, rows: ir.Operand, cols: ir.Operand
@@ -63,6 +74,9 @@ def located(entries: Tensor, wanted: Tensor, shape: Dims) -> Tensor:
 @register_op("sparse.locate")
 def LOCATE(entries: TensorType, wanted: TensorType, shape: Dims) -> TensorType:
     return TensorType(wanted.shape[1:], dtypes.int64)
+
+
+LOCATE.assumes(lambda entries, wanted, shape: entries.ndim == wanted.ndim == 2 and shape)
 
 
 @written_in_ops(LOCATE)
@@ -89,6 +103,12 @@ def TRIPLES(*arguments: Any) -> TensorType:
     It takes the coordinates of the three, and the values of the other two.
     """
     return TensorType(arguments[arguments[-1]].shape[1:], arguments[3].dtype)
+
+
+@TRIPLES.assumes
+def _(*arguments: Any) -> bool:
+    *inputs, side = arguments
+    return [x.ndim for x in inputs] == [2, 2, 2, 1, 1] and type(side) is int and 0 <= side < 3
 
 
 @TRIPLES.gradient

@@ -8,12 +8,14 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 import numpy as np
 
 from graphrt.backends.cuda.array import DeviceArray, constant
+from graphrt.core import dtypes
 from graphrt.core.dims import Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import Value
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, mode
+from graphrt.ops import claims
 from graphrt.tensor import Compound, Tensor, method, read_only, wrap
 
 
@@ -160,6 +162,9 @@ def NNZ(values: TensorType) -> TensorType:
     return TensorType((), np.dtype(np.int64))
 
 
+NNZ.assumes(lambda values: values.ndim)
+
+
 NNZ.kernel("cpu")(lambda values: np.array(len(values), np.int64))
 NNZ.kernel("cuda")(lambda values: constant(np.array(len(values), np.int64)))
 
@@ -167,6 +172,10 @@ NNZ.kernel("cuda")(lambda values: constant(np.array(len(values), np.int64)))
 @register_op("sparse.batch_crows", package="graphrt.layouts.formats")
 def BATCH_CROWS(crows: TensorType, shape: Dims) -> TensorType:
     return TensorType((shape[0] * (shape[1] + 1),), crows.dtype)
+
+
+BATCH_CROWS.assumes(lambda crows, shape: len(shape) == 3 and crows.dtype in dtypes.INTEGERS[3:])
+BATCH_CROWS.trusts(lambda x, shape: [claims.sized(x, (shape[0] * shape[1] + 1,))])
 
 
 @BATCH_CROWS.kernel("cpu")

@@ -60,6 +60,9 @@ def OUTLINE(shape: Dims) -> TensorType:
     return TensorType((0, *shape), dtypes.bool_)
 
 
+OUTLINE.assumes(lambda shape: not any(dims.exceeds(0, size) for size in shape))
+
+
 OUTLINE.kernel("cpu")(lambda shape: np.empty((0, *shape), bool))
 OUTLINE.kernel("cuda")(lambda shape: gpu.empty((0, *shape), dtypes.bool_))
 
@@ -74,6 +77,9 @@ def FIT(x: TensorType, outline: TensorType) -> TensorType:
     ):
         raise ValueError(f"a gradient must have the shape {list(shape)}; got {x}")
     return TensorType(shape, x.dtype)
+
+
+FIT.assumes(lambda x, outline: x.dtype.kind == "f" and x.ndim < outline.ndim)
 
 
 def _fit(device: str, out: TensorType, x: TensorType, _: TensorType) -> Launch:

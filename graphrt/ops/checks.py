@@ -39,6 +39,9 @@ def SHAPED(x: TensorType, rule: str, shape: Dims, op: str, name: str) -> TensorT
     return x
 
 
+SHAPED.assumes(lambda x, rule, *_: rule in _RULES)
+
+
 SHAPED.passes_gradient()
 SHAPED.kernel(*DEVICES)(lambda x, *_: x)
 

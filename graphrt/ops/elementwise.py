@@ -122,7 +122,8 @@ def define(
             element(*elements) if callable(element) else ir.call(name, *elements), out.dtype
         )
 
-    op = register_op(name)(infer)
+    op, arity = register_op(name)(infer), ufunc.nin if ufunc else 1
+    op.assumes(lambda *xs: len(xs) == arity and (ufunc or xs[0].dtype != dtypes.float16))
     op.loop(reads_whole=(0, 1), broadcasts=True, applies=lambda *_: bool(element))(body)
     looped = {device: kernel_from_loop(op, device) for device in DEVICES}
 
@@ -159,7 +160,7 @@ def define(
             scalar = scalars[key] = pair_of_tensors(name, gives, x, y)[1]
         return apply(op, (x, scalar))
 
-    function: Any = binary if ufunc and ufunc.nin == 2 else unary
+    function: Any = binary if arity == 2 else unary
     function.__name__ = function.__qualname__ = name
     function.__doc__ = summary
     return method(function)

@@ -83,6 +83,9 @@ def PART(x: TensorType, part: str) -> TensorType:
     return TensorType(x.shape, np.finfo(x.dtype).dtype)
 
 
+PART.assumes(lambda x, part: x.dtype.kind == "c" and part in ("real", "imag"))
+
+
 PART.kernel("cpu")(lambda x, part: memory.copy(getattr(x, part)))
 PART.loop()(lambda out, x, part: ir.call(part, x[out.index]))
 runs_as_loop(PART, "cuda")

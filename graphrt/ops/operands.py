@@ -159,6 +159,9 @@ def SIZES(sizes: Dim | Dims, dtype: DType, op: str) -> TensorType:
     return TensorType((len(sizes),) if isinstance(sizes, tuple) else (), dtype)
 
 
+SIZES.assumes(lambda sizes, dtype, _: dtype != dtypes.string)
+
+
 @SIZES.kernel("cpu")
 def _sizes(sizes: int | tuple[int, ...], dtype: DType, op: str) -> Array:
     return arrays.as_array(f"{op}: a size", sizes, dtype)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import as_axis, as_flag
+from graphrt.core.arguments import are_axes, as_axis, as_flag
 from graphrt.core.dtypes import Array, DType, DTypeLike
 from graphrt.core.quiet import quiet
 from graphrt.core.registry import DEVICES, Launch, Op, register_op
@@ -131,6 +131,13 @@ def _define(name: str, ufunc: Any, result: Callable[[DType], DType], combiner: s
         return TensorType(
             reduced_shape(name, x, axes, keepdim, name in ("max", "min")), result(x.dtype)
         )
+
+    op.assumes(
+        lambda x, axes, _: (
+            (axes is None or (axes and are_axes(axes, x.ndim)))
+            and (name != "peak" or x.dtype.kind == "f")
+        )
+    )
 
     def body(out: ir.Element, x: ir.Operand, axes: Axes, keepdim: bool) -> ir.Expr:
         gone = listed_axes(x, axes)

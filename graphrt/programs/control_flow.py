@@ -289,6 +289,33 @@ def WHILE(*arguments: Any) -> Any:
     return _outer_types(arguments[:-2], _types(arguments[-1]))
 
 
+def _kinds(values: Sequence[Any]) -> list[tuple[dtypes.DType, int]]:
+    return [(x.dtype, x.ndim) for x in values]
+
+
+@COND.assumes
+def _(pred: TensorType, *arguments: Any) -> bool:
+    *captured, true, false = arguments
+    return (
+        pred == TensorType((), dtypes.bool_)
+        and _kinds(captured) == _kinds([*true.graph.parameters, *false.graph.parameters])
+        and _kinds(true.graph.results) == _kinds(false.graph.results) != []
+    )
+
+
+@WHILE.assumes
+def _(*arguments: Any) -> bool:
+    *inputs, cond, body = arguments
+    count = len(carried := _kinds(body.graph.results))
+    return (
+        _types(cond) == [TensorType((), dtypes.bool_)]
+        and _kinds(inputs) == _kinds([*cond.graph.parameters, *body.graph.parameters[count:]])
+        and _kinds(cond.graph.parameters[:count])
+        == _kinds(body.graph.parameters[:count])
+        == carried
+    )
+
+
 def _while(device: str, *arguments: Any) -> Any:
     *inputs, cond, body = arguments
     count, cut = len(body.graph.results), len(cond.graph.parameters)

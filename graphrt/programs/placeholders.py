@@ -1,10 +1,11 @@
 """Declaring what a Program is fed."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from graphrt.core import arrays, dims, dtypes
 from graphrt.core.arguments import as_int
-from graphrt.core.dims import Dim
+from graphrt.core.dims import Dim, Poly
 from graphrt.core.dtypes import DTypeLike
 from graphrt.core.graph import Feed
 from graphrt.core.types import TensorType
@@ -55,8 +56,25 @@ def data(
     else:
         tensor = parts[0]
     tensor._feed_name = name
-    default_main_program()._placeholders[name] = tensor._handle()
+    default_main_program()._named[name] = tensor._handle()
     return tensor
+
+
+def arguments_of(feed: Feed) -> tuple[Any, ...]:
+    """Those with which `declare` makes such a feed again."""
+    keys = (n.symbol.key if isinstance(n, Poly) and n.symbol else n for n in feed.type.shape)
+    shape = tuple(key if isinstance(key, int | str) else None for key in keys)
+    first, usual = feed.outputs[0], (feed.name, shape, feed.type.dtype, feed.layout)
+    if feed.layout == "dense":
+        return usual
+    return *usual, first.shape[0] if feed.layout == "coo" else None, first.dtype
+
+
+def declare(
+    name: str, shape: Any, dtype: Any, layout: str, sparse_dim: Any = None, index: Any = "int64"
+) -> Feed:
+    data(name, shape, dtype, layout, sparse_dim=sparse_dim, index_dtype=index)
+    return default_main_program()._block.feeds[name]
 
 
 def _as_dim(size: int | str | None) -> Dim:

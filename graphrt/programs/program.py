@@ -43,7 +43,7 @@ class Program:
     def __init__(self) -> None:
         self._block = Block()
         _owners[self._block] = self
-        self._placeholders: dict[str, Tensor] = {}  # the latest of each name
+        self._named: dict[str, Tensor] = {}  # the latest placeholders, and a loaded model's fetches
         self._updates: dict[Tensor, Update] = {}  # what each run does to parameters and the like
         self._is_for_test = False
         self._running = threading.RLock()  # a run with updates has them to itself
@@ -53,7 +53,15 @@ class Program:
         return format_block(self._block).rstrip() or "(an empty Program)"
 
     def __repr__(self) -> str:
-        return f"<Program of {len(self._block.nodes)} nodes, with feeds {list(self._placeholders)}>"
+        return f"<Program of {len(self._block.nodes)} nodes, with feeds {list(self._block.feeds)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """`files/pickling.py` says how the nodes travel."""
+        return {name: x for name, x in vars(self).items() if name not in ("_running", "_plans")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _running=threading.RLock(), _plans={})
+        _owners.setdefault(self._block, self)
 
     def clone(self, for_test: bool = False) -> Program:
         """A Program of the same nodes and parameters, from which the same tensors can be fetched.
@@ -62,7 +70,7 @@ class Program:
             for_test: it updates nothing, and dropout passes its input on.
         """
         twin = Program()
-        twin._block, twin._placeholders = self._block, self._placeholders
+        twin._block, twin._named = self._block, self._named
         twin._is_for_test = as_flag("clone", "for_test", for_test) or self._is_for_test
         twin._updates = {} if for_test else dict(self._updates)
         return twin
@@ -129,8 +137,8 @@ class Program:
         if not isinstance(fetch_list, str):
             got = type(fetch_list).__name__
             raise TypeError(f"{op}: fetch_list must hold tensors or their names; got {got}")
-        if fetch_list in self._placeholders:
-            return [self._placeholders[fetch_list]]
+        if fetch_list in self._named:
+            return [self._named[fetch_list]]
         for value in (value for node in self._block.nodes for value in node.outputs):
             if value.name == fetch_list:
                 return [value.node.tensor if isinstance(value.node, State) else wrap(value)]

@@ -9,8 +9,7 @@ from graphrt.compiler.plan import Body
 from graphrt.core.dims import Poly, Symbol
 from graphrt.core.graph import Call, Constant, Feed, Node, State, Value
 from graphrt.dispatch import apply, mode, mode_set
-from graphrt.programs.placeholders import data
-from graphrt.programs.program import default_main_program
+from graphrt.programs.placeholders import arguments_of, declare
 from graphrt.tensor import Compound, Tensor, following, wrap
 from graphrt.tracking import refuse
 
@@ -31,7 +30,7 @@ class Replay:
             made = following(wrap(node.array))
         else:
             assert isinstance(node, Feed)
-            made = _declared(node)
+            made = list(map(wrap, declare(*arguments_of(node)).outputs))
         self.tensors.update(zip(node.outputs, made if isinstance(made, Sequence) else [made]))
 
     def call(self, call: Call) -> Any:
@@ -102,17 +101,3 @@ def is_draw(call: Call) -> bool:
 def _random_op(call: Call) -> str | None:
     inner = (each for attr in call.attrs if isinstance(attr, Body) for each in attr.graph.calls())
     return call.op.name if is_draw(call) else next(filter(None, map(_random_op, inner)), None)
-
-
-def _declared(feed: Feed) -> list[Tensor]:
-    keys = (
-        size.symbol.key if isinstance(size, Poly) and size.symbol else size
-        for size in feed.type.shape
-    )
-    shape = [key if isinstance(key, int | str) else None for key in keys]
-    first, options = feed.outputs[0], dict[str, Any]()
-    if feed.layout != "dense":
-        count = first.shape[0] if feed.layout == "coo" else None
-        options = {"index_dtype": first.dtype, "sparse_dim": count}
-    data(feed.name, shape, feed.type.dtype, feed.layout, **options)
-    return list(map(wrap, default_main_program()._block.feeds[feed.name].outputs))

@@ -53,7 +53,8 @@ def sum(
             if left
             else zeros([1, public(values._type.shape[0])], "int32")
         )
-    sums = coalesce(Coo(indices, values, tuple(x._shape[axis] for axis in left) or (1,), False))
+    sizes = tuple(x._shape[axis] for axis in left) or (1,)
+    sums = coalesce(Coo(indices, values, sizes + values._type.shape[1:], False))
     rows = [
         sums._indices[left.index(axis)] if axis in left else zeros_like(sums._indices[0])
         for axis in kept

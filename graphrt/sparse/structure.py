@@ -113,6 +113,9 @@ def POINTERS(crows: TensorType, cols: TensorType, op: str) -> TensorType:
     return TensorType(crows.shape, cols.dtype)
 
 
+POINTERS.assumes(lambda crows, cols, _: crows.dtype.kind == cols.dtype.kind == "i")
+
+
 written_in_ops(POINTERS)(lambda crows, cols, op: cast(crows, cols.dtype))
 
 

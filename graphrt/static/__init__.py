@@ -1,5 +1,6 @@
 """Static mode: record ops into a `Program` once, and run it on many feeds."""
 
+from graphrt.files.models import load_inference_model, save_inference_model
 from graphrt.programs.executor import Executor
 from graphrt.programs.placeholders import data
 from graphrt.programs.program import (
@@ -21,8 +22,10 @@ __all__ = [
     "default_main_program",
     "default_startup_program",
     "gradients",
+    "load_inference_model",
     "name_scope",
     "nn",
     "program_guard",
     "quantize",
+    "save_inference_model",
 ]

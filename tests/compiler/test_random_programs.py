@@ -1,10 +1,10 @@
-"""Random programs give the same results, or the same error, eagerly, unoptimised and optimised."""
+"""Random programs give the same results or error eagerly, unoptimised, optimised and saved."""
 
 import numpy as np
 from hypothesis import given, settings
 
 import graphrt as gr
-from tests.harness import keen_threads
+from tests.harness import keen_threads, reloaded
 from tests.strategies import generators
 
 DECLARED = {
@@ -74,6 +74,7 @@ def test_eager_unoptimised_and_optimised_agree(rng):
         fetches = outputs(
             choices, [gr.static.data(name, *declared) for name, declared in DECLARED.items()]
         )
+    loaded, _, targets = reloaded(program, fetches)
     for threads in 1, 3, 1, 2, 1, 4:
         feed = feed_of(rng)
         with keen_threads(threads):
@@ -82,7 +83,8 @@ def test_eager_unoptimised_and_optimised_agree(rng):
                 for optimize in (False, True)
             )
         eager = outcome(lambda: outputs(choices, list(map(gr.to_tensor, feed.values()))))  # noqa: B023
-        assert (plain is None) == (optimised is None)
-        for expected in filter(None, [plain, eager]):  # eagerly, an unneeded step may raise as well
+        saved = outcome(lambda: gr.static.Executor().run(loaded, feed, targets))  # noqa: B023
+        assert (plain is None) == (optimised is None) == (saved is None)
+        for expected in filter(None, [plain, saved, eager]):  # eagerly, an unneeded step may raise
             for found, wanted in zip(optimised, expected, strict=True):
                 np.testing.assert_array_equal(found, wanted, strict=True)

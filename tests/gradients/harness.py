@@ -6,7 +6,7 @@ import numpy as np
 
 import graphrt as gr
 from tests.gradients.table import TABLE
-from tests.harness import build
+from tests.harness import build, reloaded
 
 STEP = 1e-6
 
@@ -45,6 +45,8 @@ def run(mode, function, inputs):
     if mode == "eager":
         return [x.numpy() for x in function(*tensors)]
     program, feed, results = build(mode, function, tensors)
+    if mode == "saved":
+        program, _, results = reloaded(program, results)
     return gr.static.Executor().run(program, feed, list(results))
 
 

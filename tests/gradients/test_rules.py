@@ -8,6 +8,7 @@ from tests.gradients.table import TABLE
 from tests.harness import Raises, build, is_simulated
 
 WITHOUT_GRADIENT = {"while_loop", "quantize"}
+WITH_DROPOUT = {"dropout", "cond 1"}  # which saving turns off
 
 
 def runs():
@@ -18,6 +19,7 @@ def runs():
         yield from ((name, mode, 1) for mode in firsts)
         if not is_simulated():
             yield name, ("eager", *static)[number % 4], 2
+            yield from [(name, "saved", 1)] * (name not in WITH_DROPOUT)
 
 
 @pytest.mark.parametrize(("name", "mode", "order"), list(runs()))

@@ -7,6 +7,7 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.layouts.adjoints import located
 from graphrt.layouts.handles import Coo, expect
+from graphrt.ops import claims
 from graphrt.ops.operands import Pulls
 from graphrt.tensor import Tensor, method
 
@@ -35,6 +36,9 @@ def COALESCE(indices: TensorType, values: TensorType, shape: Dims) -> tuple[Tens
         TensorType((indices.shape[0], nnz), indices.dtype),
         TensorType((nnz, *values.shape[1:]), values.dtype),
     )
+
+
+COALESCE.trusts(lambda indices, values, shape: claims.coo((indices, values), shape))
 
 
 @COALESCE.gradient

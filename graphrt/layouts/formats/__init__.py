@@ -10,6 +10,7 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.layouts.duplicates import coalesce
 from graphrt.layouts.handles import Coo, Csr, SparseTensor
+from graphrt.ops import claims
 from graphrt.ops.composite import written_in_ops
 from graphrt.ops.creation import arange, zeros
 from graphrt.ops.elementwise import cast
@@ -146,6 +147,9 @@ def TO_DENSE(indices: TensorType, values: TensorType, shape: Dims) -> TensorType
     return TensorType(shape, values.dtype)
 
 
+TO_DENSE.trusts(lambda indices, values, shape: claims.coo((indices, values), shape))
+
+
 @register_op("sparse_to_dense", package=__name__)
 def SCATTER(
     indices: TensorType, values: TensorType, default: TensorType, shape: Dims
@@ -163,12 +167,20 @@ def SCATTER(
     return TensorType(shape, values.dtype)
 
 
+SCATTER.assumes(
+    lambda _, x, default, shape: default == TensorType((), x.dtype) != TensorType((), dtypes.string)
+)
+
+
 @register_op("sparse.from_dense", package=__name__)
 def FROM_DENSE(x: TensorType, sparse_dim: int) -> tuple[TensorType, TensorType]:
     check_numeric("to_sparse_coo", "x", x)
     nnz = dims.fresh()
     values = TensorType((nnz, *x.shape[sparse_dim:]), x.dtype)
     return TensorType((sparse_dim, nnz), dtypes.int64), values
+
+
+FROM_DENSE.assumes(lambda x, sparse_dim: 1 <= sparse_dim <= x.ndim)
 
 
 @register_op("sparse.spread", aliases=True, package=__name__)
@@ -183,6 +195,12 @@ def SPREAD(indices: TensorType, values: TensorType, sparse_dim: int) -> tuple[Te
     )
 
 
+SPREAD.assumes(lambda indices, values, count: 0 < count - indices.shape[0] < values.ndim)
+SPREAD.trusts(
+    lambda at, x, _: claims.coo((at, x), (dtypes.INT64_MAX,) * len(at) + x._type.shape[1:])
+)
+
+
 @register_op("sparse.compress", aliases=True, package=__name__)
 def COMPRESS(indices: TensorType, shape: Dims) -> tuple[TensorType, TensorType]:
     """The row pointers and columns of coordinates that are in row-major order."""
@@ -192,6 +210,10 @@ def COMPRESS(indices: TensorType, shape: Dims) -> tuple[TensorType, TensorType]:
     return crows, TensorType(indices.shape[1:], indices.dtype)
 
 
+COMPRESS.assumes(lambda indices, shape: indices.shape[0] == len(shape))
+COMPRESS.trusts(lambda indices, shape: claims.coo((indices, None), shape, coalesced=True)[:1])
+
+
 @register_op("sparse.expand", package=__name__)
 def EXPAND(crows: TensorType, cols: TensorType, shape: Dims) -> TensorType:
     """The coordinates of the entries of a CSR tensor."""
@@ -199,11 +221,17 @@ def EXPAND(crows: TensorType, cols: TensorType, shape: Dims) -> TensorType:
     return TensorType((len(shape), *cols.shape), cols.dtype)
 
 
+EXPAND.trusts(lambda crows, cols, shape: claims.csr((crows, cols, None), shape)[:2])
+
+
 @register_op("sparse.rows")
 def ROWS(crows: TensorType, cols: TensorType) -> TensorType:
     """The row of each entry of a CSR matrix."""
     check_fits("to_sparse_coo", "rows", crows.shape[0] - 1, cols.dtype)
     return cols
+
+
+ROWS.trusts(lambda crows, cols: claims.csr((crows, cols, None))[:2])
 
 
 @written_in_ops(ROWS)

@@ -14,6 +14,7 @@ from graphrt.layouts.adjoints import located
 from graphrt.layouts.duplicates import coalesce
 from graphrt.layouts.formats import as_coo, entries_of, to_sparse_coo, to_sparse_csr
 from graphrt.layouts.handles import Coo, Csr, SparseTensor
+from graphrt.ops import claims
 from graphrt.ops.checks import SAME_SIZES
 from graphrt.ops.composite import written_in_ops
 from graphrt.ops.creation import zeros_like
@@ -92,19 +93,27 @@ def ORDER(
     return crows, TensorType((nnz,), cols.dtype), TensorType((nnz,), values.dtype)
 
 
+ORDER.trusts(lambda *xs: claims.csr(xs[:3], xs[3]))
+
+
 @written_in_ops(ORDER, "cuda")
 def order_as_coo(crows: Tensor, cols: Tensor, values: Tensor, shape: Sizes) -> tuple[Tensor, ...]:
     x = to_sparse_csr(as_coo(Csr(crows, cols, values, shape, unique=False, ordered=False)))
     return x._crows, x._cols, x._values
 
 
-@register_op("sparse.align", package=__name__, attrs=("shape",))
+@register_op("sparse.align", package=__name__)
 def ALIGN(
-    crows: TensorType, cols: TensorType, values: TensorType, *_: Any
-) -> tuple[TensorType, ...]:
+    crows: TensorType, cols: TensorType, values: TensorType,
+    y_crows: TensorType, y_cols: TensorType, y_values: TensorType, shape: Dims,
+) -> tuple[TensorType, ...]:  # fmt: skip
     """The sides are in order, and have the same dtypes."""
     nnz = dims.fresh()
     return crows, TensorType((nnz,), cols.dtype), *[TensorType((nnz,), values.dtype)] * 2
+
+
+ALIGN.assumes(lambda *xs: all(a.dtype == b.dtype for a, b in zip(xs, xs[3:6])))
+ALIGN.trusts(lambda *xs: claims.csr(xs[:3], xs[6], True) + claims.csr(xs[3:6], xs[6], True))
 
 
 @written_in_ops(ALIGN, "cuda")

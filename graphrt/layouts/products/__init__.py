@@ -16,6 +16,7 @@ from graphrt.layouts.duplicates import coalesce
 from graphrt.layouts.formats import ROWS, as_coo, entries_of, to_sparse_coo, to_sparse_csr
 from graphrt.layouts.handles import Coo, Csr, SparseTensor
 from graphrt.layouts.merging import with_dtype
+from graphrt.ops import claims
 from graphrt.ops.elementwise import cast
 from graphrt.ops.gather import gather
 from graphrt.ops.joining import stack
@@ -147,6 +148,23 @@ def CSR_CSR_TOPK(*arguments: Any) -> Any:
 def CSR_DENSE_TOPK(*arguments: Any) -> Any:
     """The top-k of each row of a product that is never held whole."""
     return TOPK.infer(CSR_DENSE.infer(*arguments[:-1]), *arguments[-1])
+
+
+def _suits(values: TensorType, other: TensorType, *shapes: Dims) -> bool:
+    is_scalar = values.ndim == 1 and values.dtype == other.dtype and other.ndim in (1, 2)
+    return is_scalar and all(len(shape) == 2 for shape in shapes)
+
+
+CSR_DENSE.assumes(lambda crows, cols, *rest: _suits(*rest))
+COO_DENSE.assumes(lambda indices, *rest: _suits(*rest[:3]))
+CSR_CSR.assumes(lambda *xs: _suits(xs[2], xs[5], *xs[6:]))
+COO_COO.assumes(lambda *xs: _suits(xs[1], xs[3], *xs[4:]) and xs[3].ndim == 1)
+CSR_DENSE.trusts(lambda *xs: (*claims.csr(xs[:3], xs[4]), xs[3]))
+COO_DENSE.trusts(lambda *xs: (*claims.coo(xs[:2], xs[3]), xs[2]))
+CSR_CSR.trusts(lambda *xs: claims.csr(xs[:3], xs[6]) + claims.csr(xs[3:6], xs[7]))
+COO_COO.trusts(lambda *xs: claims.coo(xs[:2], xs[4], True) + claims.coo(xs[2:4], xs[5], True))
+CSR_CSR_TOPK.is_never_saved()
+CSR_DENSE_TOPK.is_never_saved()
 
 
 def _as_matrix(x: Tensor) -> Tensor:

@@ -9,8 +9,9 @@ from graphrt.core.registry import Op, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.layouts.formats import check_fits
+from graphrt.ops import claims
 from graphrt.ops.adjoints import moved_back
-from graphrt.ops.operands import Pulls
+from graphrt.ops.operands import Pulls, check_sizes
 from graphrt.tensor import Tensor
 
 
@@ -23,6 +24,11 @@ def TRANSPOSE(
     return TensorType((width + 1,), cols.dtype), cols, values
 
 
+TRANSPOSE.trusts(
+    lambda at, cols, x, width: claims.csr((at, cols, x), (at._type.shape[0] - 1, width))
+)
+
+
 @register_op("sparse.pick", package=__name__)
 def PICK(
     crows: TensorType,
@@ -32,13 +38,21 @@ def PICK(
     window: tuple[Dim, Dim] | None,
 ) -> tuple[TensorType, ...]:
     """These rows, which are trusted. Of each, so many columns from a first one, or all."""
-    assert rows.dtype == dtypes.int64
+    check_sizes("sparse.slice", "a span", window or ())
     nnz = dims.fresh()
     return (
         TensorType((rows.shape[0] + 1,), cols.dtype),
         TensorType((nnz,), cols.dtype),
         TensorType((nnz,), values.dtype),
     )
+
+
+PICK.assumes(lambda crows, cols, values, rows, _: rows.dtype == dtypes.int64)
+
+
+@PICK.trusts
+def _(crows: Tensor, cols: Tensor, values: Tensor, rows: Tensor, _: Any) -> tuple[Tensor, ...]:
+    return *claims.csr((crows, cols, values)), claims.below(rows, crows._type.shape[0] - 1)
 
 
 def _rule(op: Op, out: Any, crows: Tensor, cols: Tensor, values: Tensor, *rest: Any) -> Pulls:

@@ -9,6 +9,7 @@ from graphrt.layouts.adjoints import located
 from graphrt.layouts.formats import entries_of, to_sparse_csr
 from graphrt.layouts.handles import Csr, SparseTensor, expect
 from graphrt.layouts.merging import without_duplicates
+from graphrt.ops import claims
 from graphrt.ops.adjoints import added_at
 from graphrt.ops.operands import Pulls, SizeLike, as_size, check_ordered
 from graphrt.tensor import Tensor
@@ -40,6 +41,9 @@ def TOPK(crows: TensorType, cols: TensorType, values: TensorType, k: Dim) -> tup
         raise ValueError(f"topk: k must not be negative; got {k}")
     nnz = dims.fresh()
     return crows, TensorType((nnz,), cols.dtype), TensorType((nnz,), values.dtype)
+
+
+TOPK.trusts(lambda *xs: claims.csr(xs[:3]))
 
 
 @TOPK.gradient

@@ -13,6 +13,7 @@ from graphrt.core.types import Sizes, TensorType
 from graphrt.dispatch import apply
 from graphrt.layouts.formats import as_coo, to_sparse_csr
 from graphrt.layouts.handles import Coo, SparseTensor, expect
+from graphrt.ops import claims
 from graphrt.ops.creation import zeros
 from graphrt.ops.layout import resolve_shape
 from graphrt.ops.operands import (
@@ -87,6 +88,9 @@ def RESHAPE(
             f"got {list(shape)}"
         )
     return TensorType((count, nnz), dtypes.int64), TensorType((len(shape),), dtypes.int64)
+
+
+RESHAPE.trusts(lambda indices, old, *_: claims.coo((indices, None), old)[:1])
 
 
 @register_op("sparse_reshape", package=__name__)

@@ -177,6 +177,9 @@ def FULL(value: TensorType, shape: Dims) -> TensorType:
     return TensorType(shape, value.dtype)
 
 
+FULL.assumes(lambda value, _: not value.ndim)
+
+
 FULL.passes_gradient()
 
 
@@ -232,6 +235,9 @@ def LINSPACE(start: TensorType, stop: TensorType, num: Dim) -> TensorType:
     return TensorType((num,), dtypes.float64)
 
 
+LINSPACE.assumes(lambda *ends: all(not x.ndim and x.dtype.kind in "biuf" for x in ends[:2]))
+
+
 @LINSPACE.gradient
 def _(out: Tensor, start: Tensor, stop: Tensor, num: Dim) -> Pulls:
     def along(g: Tensor, *ends: int) -> Tensor:
@@ -249,6 +255,9 @@ def EYE(shape: Dims, dtype: DType) -> TensorType:
     check_sizes("eye", "shape", shape)
     check_numeric("eye", "dtype", TensorType((), dtype))
     return TensorType(shape, dtype)
+
+
+EYE.assumes(lambda shape, _: len(shape) == 2)
 
 
 EYE.kernel("cpu")(lambda shape, dtype: np.eye(*shape, dtype=dtype))

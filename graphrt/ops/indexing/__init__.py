@@ -14,7 +14,7 @@ from graphrt.backends.cpu import memory
 from graphrt.backends.cuda.array import DeviceArray
 from graphrt.core import arrays, dims, dtypes
 from graphrt.core.arguments import as_axis
-from graphrt.core.dims import Dim, Dims
+from graphrt.core.dims import Dim, Dims, Poly
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import register_op
 from graphrt.core.shape import UnknownSize
@@ -217,6 +217,24 @@ WRITE = register_op("setitem", attrs=("key",), package=__name__)(_written)
 WRITE_IN_PLACE = register_op(
     "setitem_in_place", attrs=("key",), aliases=True, pure=False, package=__name__
 )(_written)
+
+
+def _is_key(*arguments: Any) -> bool:
+    """Whether `_parse` could have given these index inputs and this key."""
+    *tensors, key = arguments
+
+    def is_item(item: Any) -> bool:
+        if type(item) is tuple:
+            return len(item) == 3 and all(n is None or type(n) in (int, Poly) for n in item)
+        return type(item) in (int, Poly) or item in (None, "...", "tensor")
+
+    is_indexed = all(x.dtype in (dtypes.bool_, dtypes.int32, dtypes.int64) for x in tensors)
+    return is_indexed and key.count("tensor") == len(tensors) and all(map(is_item, key))
+
+
+READ.assumes(lambda x, *rest: _is_key(*rest))
+WRITE.assumes(lambda x, value, *rest: x.dtype == value.dtype and _is_key(*rest))
+WRITE_IN_PLACE.is_never_saved()
 
 
 @WRITE_IN_PLACE.kernel("cpu")

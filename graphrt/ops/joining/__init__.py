@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrt.backends.cpu import memory, threads
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import as_axis, as_int
+from graphrt.core.arguments import are_axes, as_axis, as_int, is_axis
 from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import Launch, register_op
@@ -34,6 +34,7 @@ from graphrt.ops.promotion import common_dtype
 from graphrt.ops.reduction import AxesLike, as_axes
 from graphrt.tensor import Tensor, method
 
+MAX_SECTIONS = 1 << 20
 _PAD_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
@@ -162,6 +163,9 @@ def CONCAT(*arguments: Any) -> TensorType:
     )
 
 
+CONCAT.assumes(lambda x, *rest: is_axis(rest[-2], x.ndim))
+
+
 @CONCAT.kernel("cpu", staged=True)
 def _concat(out: TensorType, *arguments: Any) -> Launch:
     *types, axis, _ = arguments
@@ -188,6 +192,8 @@ def _concat(out: TensorType, *arguments: Any) -> Launch:
 def SPLIT(x: TensorType, sections: int | Dims, axis: int) -> TensorType | tuple[TensorType, ...]:
     length = x.shape[axis] if x.shape else -1
     if isinstance(sections, int):
+        if sections > MAX_SECTIONS:
+            raise ValueError(f"split: it can give up to {MAX_SECTIONS} parts; got {sections}")
         size = dims.divide(length, sections) if dims.known([length]) else dims.fresh()
         sizes = [size] * sections if size is not None else []
     elif any(dims.symbols_in(sections)):  # any of which may be the -1
@@ -200,6 +206,9 @@ def SPLIT(x: TensorType, sections: int | Dims, axis: int) -> TensorType | tuple[
         raise ValueError(f"split: cannot cut axis {axis} of {x} into {sections}")
     parts = tuple(TensorType((*x.shape[:axis], n, *x.shape[axis + 1 :]), x.dtype) for n in sizes)
     return parts if len(parts) > 1 else parts[0]
+
+
+SPLIT.assumes(lambda x, sections, axis: is_axis(axis, x.ndim))
 
 
 @SPLIT.kernel("cpu", staged=True)
@@ -264,6 +273,9 @@ def FLIP(x: TensorType, axes: tuple[int, ...] | None) -> TensorType:
     return x
 
 
+FLIP.assumes(lambda x, axes: axes is None or are_axes(axes, x.ndim))
+
+
 FLIP.kernel("cpu")(lambda x, axes: memory.copy(np.flip(x, axes) if x.ndim else x))
 
 
@@ -277,6 +289,12 @@ def PAD(x: TensorType, value: TensorType, pairs: tuple[Dims, ...], mode: str) ->
         if most is not None and any(count != 0 and dims.exceeds(count, most) for count in pair):
             raise ValueError(f"pad: an axis of {size} is too short to {mode} by {list(pair)}")
     return TensorType(tuple(size + sum(pair) for size, pair in zip(x.shape, pairs)), x.dtype)
+
+
+@PAD.assumes
+def _(x: TensorType, value: TensorType, pairs: tuple[Dims, ...], mode: str) -> bool:
+    is_paired = list(map(len, pairs)) == [2] * x.ndim
+    return is_paired and value == TensorType((), x.dtype) and mode in ("constant", *_PAD_MODES)
 
 
 @PAD.kernel("cpu", staged=True)

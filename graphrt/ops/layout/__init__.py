@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from graphrt.backends.cpu import memory
 from graphrt.core import arrays, dims, dtypes
-from graphrt.core.arguments import as_axis
+from graphrt.core.arguments import are_axes, as_axis
 from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import note_sizes_read
@@ -192,6 +192,9 @@ def FLATTEN(x: TensorType, start: int, stop: int) -> TensorType:
     )
 
 
+FLATTEN.assumes(lambda x, start, stop: 0 <= start <= stop <= max(x.ndim, 1))
+
+
 @register_op("unit_dims", aliases=True)
 def UNIT_DIMS(x: TensorType, sources: tuple[int | None, ...]) -> TensorType:
     """Each output axis is one of `x`, in order, or a new 1. Those left out must be 1."""
@@ -202,6 +205,9 @@ def UNIT_DIMS(x: TensorType, sources: tuple[int | None, ...]) -> TensorType:
             f"unsqueeze: the result may have {arrays.MAX_RANK} dims; got {len(sources)}"
         )
     return TensorType(tuple(1 if axis is None else x.shape[axis] for axis in sources), x.dtype)
+
+
+UNIT_DIMS.assumes(lambda x, sources: are_axes([i for i in sources if i is not None], x.ndim))
 
 
 @UNIT_DIMS.loop(reads_whole=(0,), is_cheap=lambda *_: True)

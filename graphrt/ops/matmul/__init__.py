@@ -65,6 +65,9 @@ def MATMUL(x: TensorType, y: TensorType, transpose_x: bool, transpose_y: bool) -
     return TensorType((*batch, *a[-2:-1], *(b[-1:] if len(b) > 1 else ())), x.dtype)
 
 
+MATMUL.assumes(lambda x, y, a, b: x.dtype == y.dtype and x.ndim > a and y.ndim > b)
+
+
 @MATMUL.gradient
 def _(out: Tensor, x: Tensor, y: Tensor, swap_x: bool, swap_y: bool) -> Pulls:
     x_rank, y_rank = x.ndim, y.ndim
@@ -94,3 +97,6 @@ def MATMUL_TOPK(
     """The top-k of each row of a product of float matrices, which is never held whole."""
     product = MATMUL.infer(x, y, transpose_x, transpose_y)
     return TOPK.infer(product, *topk)
+
+
+MATMUL_TOPK.is_never_saved()

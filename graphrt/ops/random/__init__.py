@@ -102,6 +102,9 @@ def FLOATS(distribution: str, shape: Dims, dtype: DType) -> TensorType:
     return TensorType(shape, dtype)
 
 
+FLOATS.assumes(lambda kind, _, dtype: kind in ("uniform", "normal") and dtype.kind == "f")
+
+
 @FLOATS.kernel("cpu")
 def _draw_floats(distribution: str, shape: tuple[int, ...], dtype: DType) -> Array:
     draw = generator().random if distribution == "uniform" else generator().standard_normal

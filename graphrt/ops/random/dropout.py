@@ -54,6 +54,11 @@ def DROPOUT(
     return x
 
 
+DROPOUT.assumes(
+    lambda x, key, p, *_: x.dtype in ir.DTYPES and key == KEY.infer(True) and 0 <= p <= 1
+)
+
+
 @DROPOUT.loop(reads_whole=(0,))
 def _element(
     out: ir.Element,

@@ -4,7 +4,7 @@ import numpy as np
 
 from graphrt.backends.cpu import memory, ufuncs
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import as_axis, as_flag
+from graphrt.core.arguments import as_axis, as_flag, is_axis
 from graphrt.core.dtypes import Array, DType, DTypeLike
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
@@ -72,6 +72,11 @@ def LOCATE(x: TensorType, op: str, axis: int | None, keepdim: bool, dtype: DType
     return TensorType(shape, dtype)
 
 
+LOCATE.assumes(
+    lambda x, op, axis, *_: op in ("argmax", "argmin") and axis in (None, *range(x.ndim))
+)
+
+
 @LOCATE.kernel("cpu")
 def _position(x: Array, op: str, axis: int | None, keepdim: bool, dtype: DType) -> Array:
     if axis is None:
@@ -89,6 +94,9 @@ def _position(x: Array, op: str, axis: int | None, keepdim: bool, dtype: DType) 
 def CUMSUM(x: TensorType, axis: int) -> TensorType:
     check_numeric("cumsum", "x", x)
     return TensorType(x.shape, summed(x.dtype))
+
+
+CUMSUM.assumes(lambda x, axis: is_axis(axis, x.ndim))
 
 
 @CUMSUM.gradient

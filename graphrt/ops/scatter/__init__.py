@@ -31,6 +31,12 @@ def SCATTER(x: TensorType, index: TensorType, rows: TensorType, how: str, op: st
     return x
 
 
+@SCATTER.assumes
+def _(x: TensorType, index: TensorType, rows: TensorType, how: str, op: str) -> bool:
+    is_widened = how == "add" and (rows.dtype.kind, x.dtype) == ("f", dtypes.float64)
+    return how in COMBINERS and (rows.dtype == x.dtype or is_widened)
+
+
 @register_op("ravel", package=__name__)
 def RAVEL(index: TensorType, sizes: Dims, op: str) -> TensorType:
     """The row-major offsets of coordinates along the last axis, which may count from the end."""

@@ -55,3 +55,6 @@ def SEARCH(sequence: TensorType, values: TensorType, right: bool, dtype: DType) 
     if dims.exceeds(sequence.shape[-1], dtypes.largest_exact_integer(dtype)):
         raise ValueError(f"searchsorted: {dtype} cannot hold the positions in {sequence}")
     return TensorType(values.shape, dtype)
+
+
+SEARCH.assumes(lambda x, y, _, dtype: x.dtype == y.dtype and dtype in dtypes.INTEGERS[3:])

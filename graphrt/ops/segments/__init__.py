@@ -9,7 +9,7 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.loops.group import runs_as_loop
-from graphrt.ops import functions
+from graphrt.ops import claims, functions
 from graphrt.ops.adjoints import of_extreme, positions_beside
 from graphrt.ops.elementwise import cast
 from graphrt.ops.layout import reshaped
@@ -127,6 +127,16 @@ def _define(how: str, combiner: str, result: Callable[[dtypes.DType], dtypes.DTy
             if not data.ndim or dims.differ(data.shape[0], rows):
                 raise ValueError(f"{name}: data must have a row for each of {rows} ids; got {data}")
         return TensorType((offsets.shape[0] - 1, *data.shape[1:]), result(data.dtype))
+
+    op.assumes(
+        lambda data, _, *order: data.ndim and data.dtype in ir.DTYPES and len(order) in (0, 2)
+    )
+
+    @op.trusts
+    def _(data: Tensor, offsets: Tensor, *order: Tensor) -> tuple[Tensor, ...]:
+        rows = (order[0] if order else data)._type.shape[0]
+        checked = [claims.below(x, rows) for x in order[:1]]
+        return data, claims.spans(offsets, rows), *checked, *order[1:]
 
     @op.loop(reads_whole=(0,), spans=1)
     def _(out: ir.Element, data: ir.Operand, offsets: ir.Operand, *order: ir.Operand) -> ir.Expr:

@@ -4,7 +4,7 @@ Ties go to the lower index, also when descending. Every NaN is largest, and -0.0
 """
 
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import as_axis, as_flag
+from graphrt.core.arguments import as_axis, as_flag, is_axis
 from graphrt.core.dims import Dim
 from graphrt.core.dtypes import DType, DTypeLike, name_of
 from graphrt.core.registry import register_op
@@ -130,6 +130,11 @@ def TOPK(
         raise ValueError("topk: k must be 1, the length of a 0-d tensor; got 0")
     shape = (*x.shape[:axis], k, *x.shape[axis + 1 :]) if x.shape else ()
     return TensorType(shape, x.dtype), TensorType(shape, dtype)
+
+
+SORT.assumes(lambda x, axis, _: is_axis(axis, x.ndim))
+ARGSORT.assumes(lambda x, axis, *_: is_axis(axis, x.ndim))
+TOPK.assumes(lambda x, k, rule, axis, *_: rule in ("exact", "0 is all") and is_axis(axis, x.ndim))
 
 
 ARGSORT.carriers, TOPK.carriers = (), (0,)  # positions have no gradient, even as floats

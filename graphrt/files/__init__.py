@@ -1,0 +1,1 @@
+"""Saved Programs and saved state. docs/files.md gives the format."""
