@@ -105,7 +105,7 @@ def run(mode, function, *inputs):
 
 
 def save(path, program, fetches):
-    feeds = list(program._named.values())
+    feeds = [program._named[name] for name in program._block.feeds]
     gr.static.save_inference_model(path, feeds, program._fetches("save", fetches), program=program)
 
 

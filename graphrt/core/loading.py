@@ -25,3 +25,15 @@ def imported(module: str) -> Any:
     """A module that imports Numba, and so is left out of `import graphrt`."""
     with LOADING:
         return importlib.import_module(module)
+
+
+def with_extra(extra: str, name: str) -> Any:
+    """A module that imports the packages of an extra, or an error that says how to get those."""
+    try:
+        return imported(name)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"this needs the package {error.name}: in graphrt's checkout, "
+            f'run pip install ".[{extra}]"',
+            name=error.name,
+        ) from None

@@ -43,14 +43,18 @@ def _cond(inputs: list[Tensor], true: Any, false: Any) -> tuple[list[Tensor], At
     return [inputs[0], *map(_as_declared, inputs[1:], parameters)], (true, false)
 
 
-def _while(inputs: list[Tensor], cond: Any, body: Any) -> tuple[list[Tensor], Attrs]:
-    own, count = body.graph.parameters, len(body.graph.results)
+def _while(inputs: list[Tensor], cond: Any, body: Any, count: Any) -> tuple[list[Tensor], Attrs]:
+    own = body.graph.parameters
     inputs = list(map(_as_declared, inputs, [*cond.graph.parameters, *own[count:]]))
     inputs[:count] = map(_as_declared, inputs[:count], own)
     with mode_set(block=own[0].node.block):
-        results = map(_as_declared, map(wrap, body.graph.results), own)
+        results = map(_as_declared, map(wrap, body.graph.results[:count]), own)
         values = [x._data for x in map(_as_declared, results, cond.graph.parameters)]
-    return inputs, (cond, Body(Graph.of(own[0].node.block, values, own)))
+    return inputs, (
+        cond,
+        Body(Graph.of(own[0].node.block, [*values, *body.graph.results[count:]], own)),
+        count,
+    )
 
 
 def _as_declared(x: Tensor, parameter: Value) -> Tensor:

@@ -18,15 +18,21 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, mode, mode_set, seen_in
 from graphrt.layouts.handles import SparseTensor
 from graphrt.layouts.quantized import Quantized
+from graphrt.ops.composite import in_ops
 from graphrt.ops.creation import zeros_like
 from graphrt.ops.elementwise import cast
+from graphrt.ops.joining import stack
 from graphrt.ops.layout import shape as shape_of
 from graphrt.ops.operands import Pulls, as_scalar, as_tensor
 from graphrt.programs.replay import pulled_through
 from graphrt.programs.structures import leaves, map_leaves
-from graphrt.tensor import Compound, Tensor, wrap
+from graphrt.tensor import Compound, Tensor, following, wrap
 
 _CARRIED = Tensor, np.ndarray, np.generic, int, float, complex, str, UnknownSize
+
+
+class Mismatch(TypeError):
+    """Two branches, or two steps of a loop, give results of different kinds."""
 
 
 def cond(
@@ -75,43 +81,54 @@ def while_loop(
         raise TypeError(f"while_loop: loop_vars must be a list of tensors; got {loop_vars!r}")
     state = _as_tensors("while_loop", list(loop_vars))
 
-    def holds(state: list[Any]) -> Tensor:
-        return _as_condition(
-            "while_loop", "the result of cond", cond(*_as_tensors("while_loop", state))
-        )
+    def holds(state: list[Any]) -> Any:
+        return cond(*_as_tensors("while_loop", state))
 
-    def step(state: list[Any]) -> list[Any]:
+    def step(state: list[Any]) -> tuple[Any, list[Tensor]]:
         after = body(*_as_tensors("while_loop", state))
         is_bare = len(state) == 1 and not (isinstance(after, list | tuple) and len(after) == 1)
-        after = _as_tensors(
-            "while_loop", [after] if is_bare or not isinstance(after, list | tuple) else list(after)
-        )
-        return _alike("while_loop", "loop_vars and the result of body", state, after)
+        return [after] if is_bare or not isinstance(after, list | tuple) else list(after), []
 
-    if mode.block is None:
-        while holds(state):
-            state = step(state)
-        return state
-    initial = _parts(state)
+    if mode.block is not None:
+        return repeated(holds, step, state)[0]
+    while _goes_on(holds, state):
+        state = _stepped(step, state)[0]
+    return state
+
+
+def _goes_on(holds: Callable[[Any], Any], state: list[Any]) -> Tensor:
+    return _as_condition("while_loop", "the result of cond", holds(state))
+
+
+def _stepped(step: Callable[[Any], Any], state: list[Any]) -> list[Any]:
+    after, rows = _as_tensors("while_loop", step(state))
+    return [_alike("while_loop", "loop_vars and the result of body", state, after), rows]
+
+
+def repeated(
+    holds: Callable[[Any], Any], step: Callable[[Any], Any], state: list[Any]
+) -> tuple[list[Any], list[Tensor]]:
+    """Record a loop. `step` gives the next state and some rows, each of which is stacked."""
+    initial, advance = _parts(state), functools.partial(_stepped, step)
     shapes = [part._type.shape for part in initial]
     while True:
         try:
-            repeated = _traced(step, state, initial, shapes)
+            body = _traced(advance, state, initial, shapes)
         except (IndexError, ValueError):  # perhaps in a branch that these sizes never take
             unknown: list[Any] = [(None,) * len(shape) for shape in shapes]
             if shapes == unknown or any(isinstance(x, Compound) for x in leaves(state)):
                 raise
             shapes = unknown
             continue
-        given = repeated.graph.parameters[: len(initial)]
-        pairs = zip(given, shapes, _types(repeated))
+        pairs = zip(body.graph.parameters, shapes, _types(body))
         widened = [_kept(value.shape, shape, after.shape) for value, shape, after in pairs]
         if widened == shapes:
             break
         shapes = widened
-    bodies = [_traced(holds, state, initial, shapes), repeated]
-    outputs = apply(WHILE, [*initial, *_captured(bodies, len(initial))], *bodies)
-    return _assembled(state, outputs if isinstance(outputs, tuple) else [outputs])
+    bodies = [_traced(functools.partial(_goes_on, holds), state, initial, shapes), body]
+    found = apply(WHILE, [*initial, *_captured(bodies, len(initial))], *bodies, len(initial))
+    outputs = list(found) if isinstance(found, tuple) else [found]
+    return _assembled(state, outputs), outputs[len(initial) :]
 
 
 def _as_condition(op: str, name: str, pred: Any) -> Tensor:
@@ -141,7 +158,7 @@ def _alike(op: str, what: str, first: Any, second: Any) -> Any:
     """`second` in the containers and key order of `first`, with which it must agree."""
     a, b = _form(first), _form(second)
     if a != b:
-        raise TypeError(f"{op}: {what} must agree in structure, dtype and rank; got {a} and {b}")
+        raise Mismatch(f"{op}: {what} must agree in structure, dtype and rank; got {a} and {b}")
     return map_leaves(lambda _, x: x, first, second)
 
 
@@ -284,9 +301,14 @@ def _cond(device: str, pred: Array, *arguments: Any) -> Any:
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@register_op("while_loop", aliases=True, pure=False, holds_arrays=True, attrs=("cond", "body"))
+@register_op(
+    "while_loop", aliases=True, pure=False, holds_arrays=True, attrs=("cond", "body", "carried")
+)
 def WHILE(*arguments: Any) -> Any:
-    return _outer_types(arguments[:-2], _types(arguments[-1]))
+    """The body's results after the `carried` ones are stacked, over all steps."""
+    results, count = _types(arguments[-2]), arguments[-1]
+    stacks = [TensorType((dims.fresh(), *x.shape), x.dtype) for x in results[count:]]
+    return _outer_types([*arguments[:count], *stacks], [*results[:count], *stacks])
 
 
 def _kinds(values: Sequence[Any]) -> list[tuple[dtypes.DType, int]]:
@@ -305,10 +327,12 @@ def _(pred: TensorType, *arguments: Any) -> bool:
 
 @WHILE.assumes
 def _(*arguments: Any) -> bool:
-    *inputs, cond, body = arguments
-    count = len(carried := _kinds(body.graph.results))
+    *inputs, cond, body, count = arguments
+    carried = _kinds(body.graph.results[:count])
     return (
-        _types(cond) == [TensorType((), dtypes.bool_)]
+        type(count) is int
+        and 0 < count == len(carried)
+        and _types(cond) == [TensorType((), dtypes.bool_)]
         and _kinds(inputs) == _kinds([*cond.graph.parameters, *body.graph.parameters[count:]])
         and _kinds(cond.graph.parameters[:count])
         == _kinds(body.graph.parameters[:count])
@@ -317,13 +341,25 @@ def _(*arguments: Any) -> bool:
 
 
 def _while(device: str, *arguments: Any) -> Any:
-    *inputs, cond, body = arguments
-    count, cut = len(body.graph.results), len(cond.graph.parameters)
+    *inputs, cond, body, count = arguments
+    cut, steps = len(cond.graph.parameters), []
     state, for_cond, for_body = inputs[:count], inputs[count:cut], inputs[cut:]
     holds, step = cond.plan(device).run, body.plan(device).run
     while holds(state + for_cond)[0]:
-        state = step(state + for_body)
-    return tuple(state) if count > 1 else state[0]
+        results = step(state + for_body)
+        state = results[:count]
+        if results[count:]:
+            steps.append(results[count:])
+    for at, type_ in enumerate(_types(body)[count:]):
+        state.append(in_ops(device, _stacked, type_, *(rows[at] for rows in steps)))
+    return tuple(state) if len(state) > 1 else state[0]
+
+
+def _stacked(type_: TensorType, *rows: Tensor) -> Tensor:
+    if rows:
+        return stack(rows)
+    shape = [0, *(size if isinstance(size, int) else 0 for size in type_.shape)]
+    return following(wrap(np.empty(shape, type_.dtype)))
 
 
 for _device in DEVICES:

@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import numpy as np
+
 from graphrt.core.arguments import as_int
 from graphrt.core.dtypes import Array
+from graphrt.core.loading import imported
 
 T = TypeVar("T")
 
@@ -52,11 +56,14 @@ class _Job:
                 self.errors.append(error)
             if next(self._finished) == self._count:
                 self.done.release()
+                _pool.finished[0] += 1
 
 
 class _Pool:
     def __init__(self, threads: int) -> None:
-        self.threads = threads
+        self.threads = self._cores = threads
+        self.offered, self.finished = np.zeros((2, 16), np.int64)  # jobs; a cache line apart
+        self._spin: Callable[..., None] | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -66,17 +73,33 @@ class _Pool:
         self._hiring = threading.Lock()
 
     def offer(self, job: _Job, helpers: int) -> None:
+        if not self._spin and "numba" in sys.modules:  # it is not worth importing for this
+            spin = imported("graphrt.backends.cpu.spinning").until_changed
+            spin(self.offered, -1, 0)
+            self._spin = spin
         with self._hiring:
             while self._workers < helpers:
-                threading.Thread(target=self._serve, name="graphrt", daemon=True).start()
                 self._workers += 1
+                threading.Thread(None, self._serve, "graphrt", [self._workers], daemon=True).start()
         for _ in range(helpers):
             self._jobs.put(job)
+        self.offered[0] += 1
 
-    def _serve(self) -> None:
+    def wait_for(self, job: _Job) -> None:
+        self._linger(self.finished, job.done.locked, 1)
+        job.done.acquire()
+
+    def _serve(self, number: int) -> None:
         _caller.in_task = True
         while True:
             self._jobs.get().work()
+            self._linger(self.offered, self._jobs.empty, number)
+
+    def _linger(self, counter: Array, is_idle: Callable[[], bool], turn: int) -> None:
+        """Stay awake for a moment, in which the next of a chain of ops is likely to come."""
+        seen = counter.item(0)
+        if self._spin and self.threads <= self._cores and is_idle():
+            self._spin(counter, seen, turn)
 
 
 def _usable_cores() -> int:
@@ -116,7 +139,7 @@ def run_tasks(task: Callable[[int], T], count: int) -> list[T]:
         _caller.in_task = True
         _pool.offer(job, min(threads, count) - 1)
         job.work()
-        job.done.acquire()
+        _pool.wait_for(job)
         if job.errors:
             raise job.errors[0]
         return job.results

@@ -44,56 +44,49 @@ def _matmul(
         return by_numpy
     *batch, rows, columns = out.sizes
     inner = x.sizes[-2 if transpose_x else -1]
-    layout = gemm.layout_of(rows, inner, columns, transpose_x, transpose_y)
     if y.ndim == 2 and not transpose_x:  # a batch that shares y is one tall matrix
         batch, rows = [], math.prod(batch) * rows
-    if rows * inner * columns < MIN_OWN_WORK or rows < MIN_OWN_ROWS or columns < MIN_OWN_COLUMNS:
+    work, matrices = math.prod(out.sizes) * inner, math.prod(batch)
+    if work < MIN_OWN_WORK or rows < MIN_OWN_ROWS or columns < MIN_OWN_COLUMNS:
         return by_numpy
-    x_starts, y_starts = (_matrix_starts(each, batch) for each in (x, y))
+    layout = gemm.layout_of(rows, inner, columns, transpose_x, transpose_y)
+    starts = np.stack([_matrix_starts(each, batch) for each in (x, y, out)], 1)
 
     def launch(x: Array, y: Array) -> Array:
-        result, matrices = memory.empty(out.sizes, out.dtype), len(x_starts)
-        work = result.size * inner // WORK_PER_ELEMENT
-        blocks = _blocks(
-            rows,
-            columns,
-            gemm.panel_width(out.dtype),
-            -(-threads.count_parts(work) // max(matrices, 1)),
+        result, parts = (
+            memory.empty(out.sizes, out.dtype),
+            threads.count_parts(work // WORK_PER_ELEMENT),
         )
+        blocks = _blocks(rows, columns, gemm.panel_width(out.dtype), -(-parts // matrices))
+        cuts = threads.even_cuts(matrices, min(parts, matrices))
         x, y, flat = x.ravel(), y.ravel(), result.ravel()
 
         def task(number: int) -> None:
-            matrix, block = divmod(number, len(blocks))
+            run, block = divmod(number, len(blocks))
             top, left, height, width = blocks[block]
-            corners = (
-                x[x_starts[matrix] + top * layout.x_row :],
-                y[y_starts[matrix] + left * layout.y_column :],
-            )
+            corners = x[top * layout.x_row :], y[left * layout.y_column :]
+            own = starts[cuts[run] : cuts[run + 1]]
             gemm.multiply(
-                *corners,
-                layout,
-                flat[(matrix * rows + top) * columns + left :],
-                columns,
-                height,
-                width,
+                *corners, layout, flat[top * columns + left :], columns, height, width, own
             )
 
-        threads.run_tasks(task, matrices * len(blocks))
+        threads.run_tasks(task, (len(cuts) - 1) * len(blocks))
         return result
 
     return launch
 
 
-def _matrix_starts(x: TensorType, batch: list[int]) -> list[int]:
+def _matrix_starts(x: TensorType, batch: list[int]) -> Array:
     if not batch:
-        return [0]
+        return np.zeros(1, np.int64)
     numbers = np.arange(math.prod(x.sizes[:-2])).reshape(x.sizes[:-2])
-    return (np.broadcast_to(numbers, batch).ravel() * math.prod(x.sizes[-2:])).tolist()
+    return np.broadcast_to(numbers, batch).ravel() * math.prod(x.sizes[-2:])
 
 
 def _blocks(rows: int, columns: int, panel: int, wanted: int) -> list[tuple[int, int, int, int]]:
     """The corner and size of about `wanted` blocks. Rows are cut last: each cut packs y again."""
     down = min(wanted, -(-rows // gemm.ROWS))
+    wanted = wanted if rows > gemm.FEW_ROWS else min(wanted, threads.available())
     lefts = [cut * panel for cut in threads.even_cuts(-(-columns // panel), -(-wanted // down))]
     tops = threads.even_cuts(rows, max(down, min(wanted, threads.available()) // (len(lefts) - 1)))
     return [

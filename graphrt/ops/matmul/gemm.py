@@ -19,6 +19,9 @@ from graphrt.core.dtypes import Array, DType
 PANEL_BYTES = simd.REGISTER_BYTES * (4 if simd.REGISTER_BYTES == 64 else 2)
 DEPTH = 256  # of a packed panel, which stays near the L1 cache
 ROWS = 384  # that share one packing of a panel, and stay in the L2 cache
+# With so few rows the time goes into reading y, and a shallow panel reads few of its rows at once.
+FEW_ROWS, SHALLOW = 36, 64
+_ALONE = np.zeros((1, 3), np.int64)
 
 
 class Layout(NamedTuple):
@@ -29,6 +32,7 @@ class Layout(NamedTuple):
     x_inner: int
     y_inner: int
     y_column: int
+    depth: int
 
 
 def layout_of(rows: int, inner: int, columns: int, transpose_x: bool, transpose_y: bool) -> Layout:
@@ -36,6 +40,7 @@ def layout_of(rows: int, inner: int, columns: int, transpose_x: bool, transpose_
         inner,
         *((1, rows) if transpose_x else (inner, 1)),
         *((1, inner) if transpose_y else (columns, 1)),
+        SHALLOW if rows <= FEW_ROWS and not transpose_y else DEPTH,
     )
 
 
@@ -44,13 +49,18 @@ def panel_width(dtype: DType) -> int:
 
 
 def multiply(
-    x: Array, y: Array, layout: Layout, out: Array, out_row: int, rows: int, columns: int
-) -> None:
-    """Fill a block of a product. Each array is flat, and starts at the block's corner."""
+    x: Array, y: Array, layout: Layout, out: Array, out_row: int, rows: int, columns: int,
+    starts: Array = _ALONE,
+) -> None:  # fmt: skip
+    """Fill a block of a product, or of each of several.
+
+    Args:
+        x, y, out: flat, and starting at the block's corner.
+        starts: for each product, how much further on its three matrices are.
+    """
     lanes = panel_width(out.dtype)
-    _multiplier(lanes)(
-        x, y, *layout, out, out_row, rows, columns, np.zeros((DEPTH + 1) * lanes, out.dtype)
-    )
+    room = np.zeros((min(layout.depth, layout.inner) + 1) * lanes, out.dtype)
+    _multiplier(lanes)(x, y, *layout, out, out_row, rows, columns, room, starts)
 
 
 @functools.cache
@@ -59,16 +69,15 @@ def _multiplier(lanes: int) -> Callable[..., None]:
     def six_rows(
         x: Array, at: int, x_row: int, x_inner: int, panel: Array, depth: int,
         out: Array, to: int, out_row: int, rows: int, width: int, resumes: bool,
-        y: Array, coming: int, jump: int, hop: int,
+        y: Array, coming: int, jump: int, hop: int, shift: int,
     ) -> None:  # fmt: skip
         """Rows past the last repeat it. Each step also prefetches a line of the next panel."""
-        run = DEPTH // simd.per_line(y)
         zero, last = simd.splat(out, 0, lanes), rows - 1
         r1, r2, r3, r4, r5 = min(1, last), min(2, last), min(3, last), min(4, last), min(5, last)
         s0 = s1 = s2 = s3 = s4 = s5 = zero
         for k in range(depth):
             row, a = simd.load(panel, k * lanes, lanes), at + k * x_inner
-            simd.prefetch(y, coming + k // run * jump + k % run * hop)
+            simd.prefetch(y, coming + (k >> shift) * jump + (k & (1 << shift) - 1) * hop)
             s0 = simd.multiply_add(row, x[np.uint64(a)], s0)
             s1 = simd.multiply_add(row, x[np.uint64(a + r1 * x_row)], s1)
             s2 = simd.multiply_add(row, x[np.uint64(a + r2 * x_row)], s2)
@@ -83,22 +92,24 @@ def _multiplier(lanes: int) -> Callable[..., None]:
                     )
                 simd.store_first(out, to + r * out_row, width, total)
 
-    @kernel
+    @helper
     def multiply_block(
         x: Array, y: Array, inner: int, x_row: int, x_inner: int, y_inner: int, y_column: int,
-        out: Array, out_row: int, rows: int, columns: int, room: Array,
+        most: int, out: Array, out_row: int, rows: int, columns: int, room: Array,
     ) -> None:  # fmt: skip
         panel, zero = room[simd.first_aligned(room) :], simd.splat(out, 0, lanes)
         line = simd.per_line(y)
-        share, jump, hop = (
-            (line, DEPTH // line * y_inner, y_inner)
-            if y_column == 1
-            else (line * y_column, y_column, line)
-        )
+        shift = int(np.log2(lanes // line if most < DEPTH else DEPTH // line))
+        if most < DEPTH:  # a pass takes whole rows of the panel, where others take a line of each
+            share, jump, hop = (most >> shift) * y_inner, y_inner, line
+        elif y_column == 1:
+            share, jump, hop = line, y_inner << shift, y_inner
+        else:
+            share, jump, hop = line * y_column, y_column, line
         for top in range(0, rows, ROWS):
             bottom = min(top + ROWS, rows)
-            for deep in range(0, inner, DEPTH):
-                depth = min(DEPTH, inner - deep)
+            for deep in range(0, inner, most):
+                depth = min(most, inner - deep)
                 for left in range(0, columns, lanes):
                     width, at = min(lanes, columns - left), deep * y_inner + left * y_column
                     if y_column == 1:
@@ -116,7 +127,19 @@ def _multiplier(lanes: int) -> Callable[..., None]:
                         six_rows(
                             x, row * x_row + deep * x_inner, x_row, x_inner, panel, depth,
                             out, to, out_row, bottom - row, width, deep > 0,
-                            y, coming + min((row - top) // 6, lanes // line - 1) * share, jump, hop,
+                            y, coming + min((row - top) // 6, lanes // line - 1) * share,
+                            jump, hop, shift,
                         )  # fmt: skip
 
-    return multiply_block
+    @kernel
+    def multiply_blocks(
+        x: Array, y: Array, inner: int, x_row: int, x_inner: int, y_inner: int, y_column: int,
+        most: int, out: Array, out_row: int, rows: int, columns: int, room: Array, starts: Array,
+    ) -> None:  # fmt: skip
+        for i in range(len(starts)):
+            multiply_block(
+                x[starts[i, 0] :], y[starts[i, 1] :], inner, x_row, x_inner, y_inner, y_column,
+                most, out[starts[i, 2] :], out_row, rows, columns, room,
+            )  # fmt: skip
+
+    return multiply_blocks
