@@ -1,13 +1,14 @@
 """Print graphrt beside the fastest peer, as Markdown."""
 
 import argparse
+import contextlib
 import math
 import multiprocessing
 import re
 import statistics
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import graphrt
 from benchmarks import irregular, startup, training, worker
 from benchmarks.workloads import (
     COMPILED,
+    ENCODER,
     GPU_TARGETS,
     LARGE,
     ON_GPU,
@@ -33,26 +35,43 @@ COMPILERS = PEERS | {"torch_compile": "torch.compile", "jax_jit": "jax.jit"}
 PADDLE = {"paddlepaddle": "Paddle"}
 GPU_PEERS = {"pytorch": "PyTorch", "cupy_cuda": "CuPy"}
 ROUNDING = {"int8_bag": 1e-2, "gcn": 0.1}  # each contender draws its own dropout
+ROUNDS = 3
 failures: list[str] = []
 
 
 def times_of(
-    contender: str, workloads: Sequence[Workload], args: argparse.Namespace, expected: dict
-) -> dict:
-    """Seconds by title. Results are checked against `expected`, which the first contender fills."""
-    times = {}
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    contenders: Sequence[str], workloads: Sequence[Workload], args: argparse.Namespace
+) -> dict[str, dict[str, float]]:
+    """Seconds by contender and title. Results are checked against those of the first contender.
+
+    The contenders take turns, so that a busy spell of the machine does not fall on one alone.
+    """
+    context, times = multiprocessing.get_context("spawn"), {name: {} for name in contenders}
+    with contextlib.ExitStack() as stack:
+        processes = {c: stack.enter_context(ProcessPoolExecutor(1, context)) for c in contenders}
         for title in (workload.title for workload in workloads):
-            try:
-                job = process.submit(worker.measure, contender, title, args.threads, args.gpu)
-                if measured := job.result():
-                    seconds, result = measured
-                    for pair in zip(result, expected.setdefault(title, result), strict=True):
-                        check_equal(*pair, ROUNDING.get(title.split(":")[0], 1e-4))
-                    times[title] = seconds
-            except Exception as error:
-                failures.append(f"{contender} on {title}: {error!r}")
+            options = title, args.threads, args.gpu
+            jobs = {
+                c: process.submit(worker.prepare, c, *options) for c, process in processes.items()
+            }
+            ready = _agreeing(title, jobs)
+            for contender in ready * ROUNDS:
+                seconds = processes[contender].submit(worker.median_seconds).result()
+                times[contender][title] = min(seconds, times[contender].get(title, math.inf))
     return times
+
+
+def _agreeing(title: str, jobs: dict[str, Future]) -> list[str]:
+    found, expected = [], None
+    for contender, job in jobs.items():
+        try:
+            if result := job.result():
+                for pair in zip(result, expected := expected or result, strict=True):
+                    check_equal(*pair, ROUNDING.get(title.split(":")[0], 1e-4))
+                found.append(contender)
+        except Exception as error:
+            failures.append(f"{contender} on {title}: {error!r}")
+    return found
 
 
 def check_equal(found: np.ndarray, wanted: np.ndarray, rounding: float) -> None:
@@ -68,22 +87,19 @@ def report(
     scale, ratios = {"ms": 1e3, "µs": 1e6}[unit], []
     print(f"| Work | Eager, {unit} | Executor, {unit} | Best peer, {unit} | Speed-up | Target |")
     print("|---|--:|--:|---|--:|--:|")
-    for group in dict.fromkeys(workload.group for workload in workloads):
-        members, expected = [each for each in workloads if each.group == group], {}
-        times = {c: times_of(c, members, args, expected) for c in ("eager", "executor", *peers)}
-        for title in (workload.title for workload in members):
-            best, peer = min(
-                ((times[p][title], name) for p, name in peers.items() if title in times[p]),
-                default=(math.nan, ""),
-            )
-            eager, executor = (times[c].get(title, math.nan) for c in ("eager", "executor"))
-            ratios.append(best / (executor if group == "30 ops" else eager))
-            print(
-                f"| {title.removeprefix('small: ')} | {eager * scale:.2f} | {executor * scale:.2f} "
-                f"| {peer} {best * scale:.2f} | {ratios[-1]:.1f} "
-                f"| {targets[group]}{' (missed)' * (ratios[-1] < targets[group])} |",
-                flush=True,
-            )
+    times = times_of(["eager", "executor", *peers], workloads, args)
+    for title, group in ((workload.title, workload.group) for workload in workloads):
+        best, peer = min(
+            ((times[p][title], name) for p, name in peers.items() if title in times[p]),
+            default=(math.nan, ""),
+        )
+        eager, executor = (times[c].get(title, math.nan) for c in ("eager", "executor"))
+        ratios.append(best / (executor if group in ("30 ops", "encoder") else eager))
+        own = (f"{seconds * scale:.2f}".replace("nan", "") for seconds in (eager, executor))
+        print(
+            f"| {title.removeprefix('small: ')} | {' | '.join(own)} | {peer} {best * scale:.2f} "
+            f"| {ratios[-1]:.1f} | {targets[group]}{' (missed)' * (ratios[-1] < targets[group])} |"
+        )
     mean = f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(ratios):.1f}\n"
     print(mean if len(ratios) > 2 else "")
 
@@ -92,9 +108,9 @@ def report_irregular(ops: list[str], args: argparse.Namespace) -> None:
     """A row for each op, and a column for each graph."""
     graphs, cells, ratios = ["uniform", "power-law", *args.graph], {op: [] for op in ops}, []
     for graph in graphs:
-        workloads, expected = [titled(f"{op}: 1 x {graph}") for op in ops], {}
+        workloads = [titled(f"{op}: 1 x {graph}") for op in ops]
         contenders = "eager", "executor", "numpy_scipy", "pytorch"
-        times = {c: times_of(c, workloads, args, expected) for c in contenders}
+        times = times_of(contenders, workloads, args)
         for each in workloads:
             eager, executor, *peers = (times[c].get(each.title, math.inf) for c in contenders)
             ratios.append(min(peers) / eager)
@@ -116,11 +132,9 @@ def report_training(ops: list[str], args: argparse.Namespace) -> None:
     print("|---|--:|--:|--:|--:|--:|")
     for op in ops:
         for data in [*args.nodes, "generated"] if op in training.GCN else ["uniform", "power-law"]:
-            workload, expected = titled(f"{op}: 1 x {data}"), {}
-            peer, *own = (
-                times_of(contender, [workload], args, expected).get(workload.title, math.nan)
-                for contender in ("pytorch", "eager", "executor")
-            )
+            workload = titled(f"{op}: 1 x {data}")
+            times = times_of(["pytorch", "eager", "executor"], [workload], args)
+            peer, *own = (each.get(workload.title, math.nan) for each in times.values())
             cells = (
                 f"{time * 1e3:.2f} | {peer / time:.1f}{' (missed)' * (peer / time < target)}"
                 for time, target in zip(own, training.TARGETS[op])
@@ -165,6 +179,7 @@ def main() -> None:
     on_cpu = [
         (LARGE, PEERS, "ms"),
         (COMPILED, COMPILERS, "ms"),
+        (ENCODER, {"onnx_runtime": "ONNX Runtime"}, "ms"),
         (SINGLE, {"numpy_scipy": "NumPy"}, "ms"),
         (TINY, COMPILERS, "µs"),
         (TINY_OPS, {"pytorch": "PyTorch"}, "µs"),

@@ -17,15 +17,16 @@ from benchmarks import irregular, training
 from benchmarks.workloads import Inputs, titled
 from graphrt.backends.cpu import memory
 
-MIN_SAMPLES, MIN_SECONDS = 5, 0.3
+MIN_SAMPLES, MIN_SECONDS = 3, 0.1
+SETTLING_SECONDS = 0.15  # until the threads of a library that spin have gone to sleep
 CHECKED_STEPS = 4
 MIN_SAMPLE_SECONDS = 1e-3  # a quicker call is repeated within each sample
+_timed: list[Callable[[], Any]] = []  # the call, and what waits for it
 
 
-def measure(
-    contender: str, title: str, threads: int, on_gpu: bool
-) -> tuple[float, list[np.ndarray]] | None:
-    """The median seconds and the result in comparable form; None if the op is lacking."""
+def prepare(contender: str, title: str, threads: int, on_gpu: bool) -> list[np.ndarray] | None:
+    """Make the call that is timed, and give its result in comparable form; or None, without one."""
+    _timed.clear()
     module = importlib.import_module(f"benchmarks.contenders.{contender}")
     workload = titled(title)
     if workload.op not in module.OPS:
@@ -38,7 +39,8 @@ def measure(
         result = [np.array([call() for _ in range(CHECKED_STEPS)])]
     else:
         result = comparable(workload.op, inputs, module.export(call()))
-    return median_seconds(call, wait), result
+    _timed.extend([call, wait])
+    return result
 
 
 def peak_bytes(contender: str, title: str, threads: int) -> int | None:
@@ -66,7 +68,9 @@ def _peak() -> int:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
-def median_seconds(call: Callable[[], Any], wait: Callable[[], None]) -> float:
+def median_seconds() -> float:
+    call, wait = _timed
+
     def seconds(repeats: int) -> float:
         return (timeit.timeit(call, number=repeats) + timeit.timeit(wait, number=1)) / repeats
 
@@ -74,6 +78,7 @@ def median_seconds(call: Callable[[], Any], wait: Callable[[], None]) -> float:
     samples, deadline = [], time.perf_counter() + MIN_SECONDS
     while len(samples) < MIN_SAMPLES or time.perf_counter() < deadline:
         samples.append(seconds(repeats))
+    time.sleep(SETTLING_SECONDS)
     return statistics.median(samples)
 
 

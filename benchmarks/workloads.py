@@ -50,6 +50,7 @@ TARGETS = {
     "matmul then topk": 1.3,
     "fused": 1.2,
     "search": 3,
+    "encoder": 0.7,
     "one op": 1,
     "tiny op": 0.8,
     "small": 1,
@@ -169,6 +170,18 @@ def _search(rng: np.random.Generator) -> Inputs:
     return {"queries": texts(300, 13), "weights": texts(5183, 170).T.tocsr()}
 
 
+def _encoder(batch: int, length: int) -> Workload:
+    def make(rng: np.random.Generator) -> Inputs:
+        from huggingface_hub import hf_hub_download
+
+        ids = rng.integers(0, 30_000, (batch, length))
+        feed = {"input_ids": ids, "attention_mask": ids // 3000 > 0, "token_type_ids": ids * 0}
+        path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+        return {"path": path, "feed": {name: np.int64(x) for name, x in feed.items()}}
+
+    return Workload("encoder", f"all-MiniLM-L6-v2, {batch} x {length} tokens", "encoder", make)
+
+
 def _dense_op(group: str, op: str, shape: tuple[int, ...]) -> Workload:
     return Workload(group, f"{op}, {_size(shape)}", op, lambda rng: {"x": dense(rng, shape)})
 
@@ -237,6 +250,7 @@ COMPILED = [
     *(_dense_op("fused", op, (50_001, 77)) for op in ("softmax", "layer_norm")),
     Workload("search", "300 queries of 5183 documents", "search", _search),
 ]
+ENCODER = [_encoder(*sizes) for sizes in [(1, 12), (1, 256), (8, 64), (32, 128)]]
 SINGLE = [
     _dense_op("one op", op, (2048, 1500))
     for op in ("add", "sin", "column_sums", "var", "argmax", "cumsum", "gram", "masked")
@@ -261,7 +275,9 @@ SMALL = [
 for workload in SMALL:
     workload.name = ", ".join(dict.fromkeys([workload.op, workload.name]))
 
-BY_TITLE = {each.title: each for each in LARGE + COMPILED + SINGLE + TINY + TINY_OPS + SMALL}
+BY_TITLE = {
+    each.title: each for each in LARGE + COMPILED + ENCODER + SINGLE + TINY + TINY_OPS + SMALL
+}
 
 
 def titled(title: str) -> Workload:

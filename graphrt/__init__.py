@@ -3,6 +3,7 @@
 from graphrt import (
     autograd,
     device,
+    distributed,
     geometric,
     jit,
     linalg,
@@ -219,6 +220,7 @@ __all__ = [
     "cumsum",
     "device",
     "disable_static",
+    "distributed",
     "divide",
     "dot",
     "empty",

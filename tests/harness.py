@@ -105,7 +105,7 @@ def run(mode, function, *inputs):
 
 
 def save(path, program, fetches):
-    feeds = [program._named[name] for name in program._block.feeds]
+    feeds = list(program._block.feeds)
     gr.static.save_inference_model(path, feeds, program._fetches("save", fetches), program=program)
 
 

@@ -25,4 +25,9 @@ def _placeholder(name: str, x: gr.Tensor) -> gr.Tensor:
     return gr.static.data(name, [None] * x.ndim, x.dtype, layout, index_dtype=index)
 
 
-OPS = ops(call, call) | graphrt_steps.ops(graphrt_steps.statically)
+def _encoder(path: str, feed: Any) -> Callable[[], Any]:
+    program, _, fetches = gr.onnx.load(path)
+    return partial(gr.static.Executor().run, program, feed, fetches)
+
+
+OPS = ops(call, call) | {"encoder": _encoder} | graphrt_steps.ops(graphrt_steps.statically)

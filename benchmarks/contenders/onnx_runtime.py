@@ -59,7 +59,13 @@ def _sorted(x: np.ndarray, axis: int, fetch: str) -> Callable[[], Any]:
     return _node("TopK", x, np.array([x.shape[axis]]), [fetch], axis=axis, largest=0)
 
 
+def _encoder(path: str, feed: dict[str, Any]) -> Callable[[], Any]:
+    session = onnxruntime.InferenceSession(path, _options)
+    return lambda: session.run(None, feed)
+
+
 OPS = {
+    "encoder": _encoder,
     "thirty_ops": _thirty_ops,
     "nearest": _nearest,
     "softmax": lambda x: _run([helper.make_node("Softmax", ["x"], ["y"])], {"x": x}, ["y"]),

@@ -29,6 +29,11 @@ def format_elements(array: Array) -> str:
     return shorten(f"[{shown}]" if array.ndim else shown)
 
 
+def printable(text: str) -> str:
+    """With escapes for the characters that a terminal or a picture would not show."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def shorten(text: str) -> str:
     return text if len(text) <= MAX_SHOWN_CHARACTERS else text[: MAX_SHOWN_CHARACTERS - 3] + "..."
 

@@ -23,8 +23,8 @@ def save_inference_model(
 ) -> None:
     """Write `<path_prefix>.graphrt`, with the parameters as they are now and dropout off.
 
-    The old file stays whole until the new one is. The tensors show which Program they are of, so
-    Paddle's `executor` and `program` are not needed.
+    The old file stays whole until the new one is. `feed_vars` holds placeholders or their
+    names. The fetches show which Program they are of, so `executor` and `program` are not needed.
 
     >>> import tempfile
     >>> with gr.static.program_guard(gr.static.Program()), tempfile.TemporaryDirectory() as folder:

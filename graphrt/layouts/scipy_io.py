@@ -62,3 +62,10 @@ def to_scipy(x: Tensor) -> Any:
         x = to_sparse_coo(x)
     values = x._values.numpy().astype(dtype, copy=False)
     return sparse.coo_array((values, tuple(x._indices.numpy())), x._shape)
+
+
+def read_scipy(path: str) -> Any:
+    """What `scipy.sparse.save_npz` wrote."""
+    from scipy import sparse
+
+    return sparse.load_npz(path)

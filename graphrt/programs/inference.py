@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from graphrt.autograd import listed
 from graphrt.compiler.graph import Graph
-from graphrt.core.graph import Feed, Value
+from graphrt.core.graph import Block, Feed, Value
 from graphrt.dispatch import mode_set, seen_in, stray
 from graphrt.programs import training
 from graphrt.programs.program import Program, default_main_program, feeds_of
@@ -24,8 +24,9 @@ class Model(NamedTuple):
 def for_inference(
     op: str, feed_vars: Any, fetch_vars: Any, program: Program | None = None
 ) -> Model:
-    fed, fetches = listed(op, "feed_vars", feed_vars), listed(op, "fetch_vars", fetch_vars)
-    feeds = list(dict.fromkeys(_feed_of(op, x) for x in fed))
+    given = list(feed_vars) if isinstance(feed_vars, list | tuple) else [feed_vars]
+    fed = listed(op, "feed_vars", [x for x in given if not isinstance(x, str)])
+    fetches = listed(op, "fetch_vars", fetch_vars)
     values = [
         x._data
         for x in parts_of([*fetches, *fed])
@@ -38,6 +39,7 @@ def for_inference(
         if value.node.block is not block or block.parent:
             with mode_set(block=block):
                 raise stray(op, value)
+    feeds = list(dict.fromkeys(_feed_of(op, block, x) for x in given))
     parts: list[Any] = [x if type(x) is tuple else seen_in(block, x) for x in parts_of(fetches)]
     results = [x if type(x) is tuple else x._data for x in parts]
     graph = training.frozen(training.for_test(Graph.of(block, results)))
@@ -48,10 +50,14 @@ def for_inference(
     return Model(feeds, graph, list(assembled(fetches, parts)), fetch_names(fetches))
 
 
-def _feed_of(op: str, x: Tensor) -> Feed:
+def _feed_of(op: str, block: Block, x: Tensor | str) -> Feed:
+    if isinstance(x, str):
+        if x not in block.feeds:
+            raise ValueError(f"{op}: the Program has no placeholder named {x!r}")
+        return block.feeds[x]
     data = next(iter(x._components().values()))._data if isinstance(x, Compound) else x._data
     if x._feed_name and isinstance(data, Value) and type(data.node) is not Feed:
-        data = data.node.block.feeds[x._feed_name].outputs[0]  # it has been updated, or tracked
+        return block.feeds[x._feed_name]  # it has been updated, or tracked
     if not isinstance(data, Value) or type(data.node) is not Feed:
         raise ValueError(f"{op}: feed_vars must hold placeholders from static.data; got {x._type}")
     return data.node

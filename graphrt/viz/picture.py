@@ -9,7 +9,7 @@ import graphviz
 
 from graphrt.compiler.graph import constant
 from graphrt.core.graph import Call, Constant, Feed, Node, State, Value, sources_of
-from graphrt.core.printing import format_attrs, format_elements, shorten
+from graphrt.core.printing import format_attrs, format_elements, printable, shorten
 from graphrt.loops.group import Group
 
 _FONT = {"fontname": "Helvetica", "fontsize": "11"}
@@ -115,6 +115,7 @@ def _id(node: Node) -> str:
 
 def _label(*lines: str) -> str:
     """Lines of text that DOT takes for nothing else: no escape, entity or HTML."""
-    printable = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
-    escaped = (graphviz.escape(shorten(line).replace("&", "&amp;")) for line in printable)
+    escaped = (
+        graphviz.escape(shorten(line).replace("&", "&amp;")) for line in map(printable, lines)
+    )
     return graphviz.nohtml("\\n".join(escaped))

@@ -58,7 +58,7 @@ def test_a_loaded_model_saves_again_without_growing(path):
     for _ in range(3):
         program, names, fetches = load(path)
         check_ranking(program, [x.name for x in fetches])
-        save(path, [program._named[name] for name in names], fetches)
+        save(path, names, fetches)
         sizes.append(len(program._block.nodes))
     assert sizes[1] == sizes[2]
 

@@ -66,7 +66,7 @@ def test_a_loop_stacks_its_rows_also_when_saved_or_exported(tmp_path, steps):
     program, names, fetches = gr.onnx.load(model(text))
     feed = {"count": np.array(steps), "x": np.float32([1, 2])}
     loaded, _, targets = reloaded(program, fetches)
-    gr.onnx.export(tmp_path / "m.onnx", [program._named[name] for name in names], fetches)
+    gr.onnx.export(tmp_path / "m.onnx", names, fetches)
     for last, rows in [
         gr.static.Executor().run(program, feed, fetches),
         gr.static.Executor().run(loaded, feed, targets),

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -63,3 +64,11 @@ def test_streamed_sparse_products_in_many_blocks():
     x, rows = x.to_sparse_csr(), y.to_sparse_csr()
     both = lambda x, y: (*gr.topk(x @ y, 4), gr.sparse.topk(x @ rows, 4).to_dense())  # noqa: E731
     assert_matches(*(tuple(map(np.asarray, f(x, y))) for f in (gr.jit.to_static(both), both)))
+
+
+@pytest.mark.parametrize("inner", [300, 2500])
+def test_a_score_depends_on_neither_its_place_nor_the_layout(on_cpu, inner):
+    rng = np.random.default_rng(0)
+    x, y = (rng.standard_normal((n, inner), np.float32) for n in (50, 333))
+    whole = gr.matmul(x, y, transpose_y=True).numpy()
+    assert gr.matmul(x[7:20], y[41:].T).numpy().tobytes() == whole[7:20, 41:].tobytes()

@@ -10,7 +10,8 @@ import itertools
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -128,6 +129,16 @@ def get_num_threads() -> int:
 def available() -> int:
     """How many threads a loop started here would get."""
     return 1 if _caller.in_task else _pool.threads
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """A context in which this thread's ops use no other."""
+    before, _caller.in_task = _caller.in_task, True
+    try:
+        yield
+    finally:
+        _caller.in_task = before
 
 
 def run_tasks(task: Callable[[int], T], count: int) -> list[T]:

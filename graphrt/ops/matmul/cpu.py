@@ -12,12 +12,17 @@ from graphrt.core.dtypes import Array
 from graphrt.core.quiet import quiet
 from graphrt.core.registry import Launch
 from graphrt.core.types import TensorType
-from graphrt.ops.matmul import MATMUL, MATMUL_TOPK, gemm
+from graphrt.ops.matmul import (
+    MATMUL,
+    MATMUL_TOPK,
+    MIN_OWN_COLUMNS,
+    MIN_OWN_ROWS,
+    MIN_OWN_WORK,
+    gemm,
+)
 from graphrt.ops.sort import TOPK
 from graphrt.ops.sort.running import RunningBest
 
-# NumPy does products of fewer multiplications, on one thread, and those too thin to fill a tile.
-MIN_OWN_WORK, MIN_OWN_ROWS, MIN_OWN_COLUMNS = 1 << 18, 6, 16
 WORK_PER_ELEMENT = 16  # multiplications that take as long as streaming an element
 TILE_ROWS, TILE_SCORES = 384, 1 << 18  # a tile of scores stays in the L2 cache until it is read
 

@@ -21,6 +21,9 @@ DEPTH = 256  # of a packed panel, which stays near the L1 cache
 ROWS = 384  # that share one packing of a panel, and stay in the L2 cache
 # With so few rows the time goes into reading y, and a shallow panel reads few of its rows at once.
 FEW_ROWS, SHALLOW = 36, 64
+# Up to so many terms add in one chain, so no layout or cut changes a bit. More would drift.
+MAX_CHAIN = 2048
+STARTS, CONTINUES, ADDS = range(3)  # what a panel does with the sums of the earlier ones
 _ALONE = np.zeros((1, 3), np.int64)
 
 
@@ -40,7 +43,7 @@ def layout_of(rows: int, inner: int, columns: int, transpose_x: bool, transpose_
         inner,
         *((1, rows) if transpose_x else (inner, 1)),
         *((1, inner) if transpose_y else (columns, 1)),
-        SHALLOW if rows <= FEW_ROWS and not transpose_y else DEPTH,
+        SHALLOW if rows <= FEW_ROWS and inner <= MAX_CHAIN and not transpose_y else DEPTH,
     )
 
 
@@ -68,13 +71,18 @@ def _multiplier(lanes: int) -> Callable[..., None]:
     @helper
     def six_rows(
         x: Array, at: int, x_row: int, x_inner: int, panel: Array, depth: int,
-        out: Array, to: int, out_row: int, rows: int, width: int, resumes: bool,
+        out: Array, to: int, out_row: int, rows: int, width: int, resumes: int,
         y: Array, coming: int, jump: int, hop: int, shift: int,
     ) -> None:  # fmt: skip
         """Rows past the last repeat it. Each step also prefetches a line of the next panel."""
         zero, last = simd.splat(out, 0, lanes), rows - 1
         r1, r2, r3, r4, r5 = min(1, last), min(2, last), min(3, last), min(4, last), min(5, last)
-        s0 = s1 = s2 = s3 = s4 = s5 = zero
+        n = width * (resumes == CONTINUES)
+        s0, s1 = simd.load_first(out, to, n, zero), simd.load_first(out, to + r1 * out_row, n, zero)
+        s2 = simd.load_first(out, to + r2 * out_row, n, zero)
+        s3 = simd.load_first(out, to + r3 * out_row, n, zero)
+        s4 = simd.load_first(out, to + r4 * out_row, n, zero)
+        s5 = simd.load_first(out, to + r5 * out_row, n, zero)
         for k in range(depth):
             row, a = simd.load(panel, k * lanes, lanes), at + k * x_inner
             simd.prefetch(y, coming + (k >> shift) * jump + (k & (1 << shift) - 1) * hop)
@@ -86,7 +94,7 @@ def _multiplier(lanes: int) -> Callable[..., None]:
             s5 = simd.multiply_add(row, x[np.uint64(a + r5 * x_row)], s5)
         for r, total in enumerate((s0, s1, s2, s3, s4, s5)):
             if r < rows:
-                if resumes:
+                if resumes == ADDS:
                     total = simd.multiply_add(
                         simd.load_first(out, to + r * out_row, width, zero), 1, total
                     )
@@ -110,6 +118,7 @@ def _multiplier(lanes: int) -> Callable[..., None]:
             bottom = min(top + ROWS, rows)
             for deep in range(0, inner, most):
                 depth = min(most, inner - deep)
+                resumes = STARTS if not deep else CONTINUES if inner <= MAX_CHAIN else ADDS
                 for left in range(0, columns, lanes):
                     width, at = min(lanes, columns - left), deep * y_inner + left * y_column
                     if y_column == 1:
@@ -126,7 +135,7 @@ def _multiplier(lanes: int) -> Callable[..., None]:
                             simd.prefetch(out, to + i // lanes * out_row + i % lanes)
                         six_rows(
                             x, row * x_row + deep * x_inner, x_row, x_inner, panel, depth,
-                            out, to, out_row, bottom - row, width, deep > 0,
+                            out, to, out_row, bottom - row, width, resumes,
                             y, coming + min((row - top) // 6, lanes // line - 1) * share,
                             jump, hop, shift,
                         )  # fmt: skip
