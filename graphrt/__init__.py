@@ -2,6 +2,7 @@
 
 from graphrt import (
     autograd,
+    custom,
     device,
     distributed,
     geometric,
@@ -10,9 +11,11 @@ from graphrt import (
     nn,
     onnx,
     optimizer,
+    profiler,
     regularizer,
     sparse,
     static,
+    testing,
 )
 from graphrt.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from graphrt.backends.cpu.threads import get_num_threads, set_num_threads
@@ -171,6 +174,7 @@ from graphrt.ops.searching import searchsorted
 from graphrt.ops.sort import argsort, sort, topk
 from graphrt.programs.program import disable_static, enable_static, in_dynamic_mode
 from graphrt.tensor import Tensor
+from graphrt.viz import pattern  # noqa: F401  (it shows sparse matrices in notebooks)
 
 __version__ = "0.1.0"
 
@@ -218,6 +222,7 @@ __all__ = [
     "cosh",
     "create_parameter",
     "cumsum",
+    "custom",
     "device",
     "disable_static",
     "distributed",
@@ -307,6 +312,7 @@ __all__ = [
     "optimizer",
     "pow",
     "prod",
+    "profiler",
     "put_along_axis",
     "quantize",
     "rand",
@@ -353,6 +359,7 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "testing",
     "tile",
     "to_tensor",
     "topk",

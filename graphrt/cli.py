@@ -54,7 +54,10 @@ def show(args: argparse.Namespace) -> None:
 def draw(args: argparse.Namespace) -> None:
     """Draw a model's graph, as the output's suffix says: .svg, .png, .pdf or .dot."""
     program, _, fetches = _load(args.model)
-    picture, kind = program.draw(fetches, optimized=args.optimized), Path(args.output).suffix[1:]
+    picture, kind = (
+        program.draw(fetches, optimized=args.optimized, expand=args.expand),
+        Path(args.output).suffix[1:],
+    )
     content = picture.source.encode() if kind in ("dot", "gv") else picture.pipe(format=kind)
     with replacing(args.output) as draft:
         draft.write_bytes(content)
@@ -187,6 +190,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--threads", type=count, help="by default, one for each core")
     own[draw].add_argument("-o", "--output", required=True, help="such as graph.svg")
     own[draw].add_argument("--optimized", action="store_true", help="draw it as it runs, fused")
+    own[draw].add_argument("--expand", default="", help="a path of name scopes to look inside")
     own[run].add_argument("-o", "--output", help="such as out.npz")
     own[bench].add_argument("--runs", type=count, default=20, help="by default 20")
     own[bench].add_argument("--size", type=count, default=8, help="of unknown dims; by default 8")

@@ -161,15 +161,17 @@ def _record(block: Block, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Any
         if isinstance(value, Value) and not block.sees(value):
             raise stray(op.name, value)
     types = op.infer(*(tensor._type for tensor in inputs), *attrs)
+    if op.is_custom and reads.flags is not None:
+        reads.flags.append((op, "version", op.version))
     seen = [seen_in(block, tensor) for tensor in inputs]
     tracked = tuple(mode.tracks and x._slot is not None for x in seen)
-    call = Call(op, tuple(x._data for x in seen), attrs, mode.origin or _origin(), tracked)
+    call = Call(op, tuple(x._data for x in seen), attrs, mode.origin or origin(), tracked)
     outputs = tuple(
         map(wrap, block.add_call(call, [types] if isinstance(types, TensorType) else types))
     )
     result = outputs[0] if isinstance(types, TensorType) else outputs
     if any(tracked):
-        track(op, seen, attrs, result)
+        track(op, seen, attrs, result, call.origin)
         for tensor in outputs:
             tensor._data.slot = tensor._slot
     return result
@@ -220,7 +222,8 @@ def _(out: Tensor, x: Tensor) -> tuple[Any]:
     return (lambda g: g if g.place == place else g._to(place),)
 
 
-def _origin() -> Origin:
+def origin() -> Origin:
+    """The user's line that is running."""
     frame, entry = sys._getframe(), ""
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         module = frame.f_globals["__name__"]

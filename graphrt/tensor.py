@@ -269,7 +269,9 @@ class Tensor:
             return f"Tensor({self._data!r})"
         elements = np.array2string(np.asarray(self._data), separator=", ", prefix="Tensor(")
         where = f", {self.place}" if type(self._data) is DeviceArray else ""
-        return f"Tensor({elements}, {self._type}{where})"
+        return (
+            f"Tensor({elements}, {self._type}{where}{', stop_gradient=False' * bool(self._slot)})"
+        )
 
 
 class Compound(Tensor):

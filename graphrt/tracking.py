@@ -5,13 +5,16 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from graphrt.core.graph import Origin
 from graphrt.core.registry import Attrs, Op
 from graphrt.core.tape import Step
 from graphrt.core.types import TensorType
 from graphrt.tensor import Tensor, wrap
 
 
-def track(op: Op, inputs: list[Tensor], attrs: Attrs, result: Any) -> None:
+def track(
+    op: Op, inputs: list[Tensor], attrs: Attrs, result: Any, origin: Origin | None = None
+) -> None:
     """Give slots to the float outputs in `result`. Nothing may update `inputs` later."""
     outputs = result if type(result) is tuple else (result,)
     numbers = range(len(outputs)) if op.carriers is None else op.carriers
@@ -19,6 +22,7 @@ def track(op: Op, inputs: list[Tensor], attrs: Attrs, result: Any) -> None:
         return
     types = [x._type for x in inputs]
     step = Step(op.name, [x._slot for x in inputs], types, len(carriers), None)
+    step.origin = origin
     if (
         any(x._slot and x._data.dtype.kind == "c" for x in inputs)
         or outputs[carriers[0]]._data.dtype.kind == "c"

@@ -3,9 +3,11 @@ import pytest
 import graphrt as gr
 from graphrt.compiler.passes.rewrites import rewrite
 from graphrt.core.registry import OPS
+from graphrt.testing import MODES, Raises, check
+from graphrt.testing.modes import build
 from tests.cases import CASES
 from tests.gradients.harness import gradient_ops
-from tests.harness import MODES, Raises, build, check, is_simulated
+from tests.harness import is_simulated
 
 MAX_SIMULATED = 5000  # elements of an input
 
@@ -31,9 +33,9 @@ def test_every_registered_op_has_a_case():
     covered = {"identity", "setitem_in_place", "run_numbers", "claim"}  # no function records them
     for case in CASES:
         if not isinstance(case.expected, Raises):
-            program, _, _ = build("unknown", case.function, list(map(gr.to_tensor, case.inputs)))
+            program, _, _ = build("static", case.function, list(map(gr.to_tensor, case.inputs)))
             graph = program._graph("test", None)
             covered |= {call.op.name for call in [*graph.calls(), *rewrite(graph).calls()]}
     covered |= gradient_ops()
-    built_in = {name for name, op in OPS.items() if op.infer.__module__.startswith("graphrt.")}
+    built_in = {name for name, op in OPS.items() if not op.is_custom}
     assert built_in - covered == set()

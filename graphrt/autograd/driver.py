@@ -1,8 +1,10 @@
 """The one backward pass: it walks the tape, and the rules that it calls run or record ops."""
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from graphrt.core.graph import BACKWARD
 from graphrt.core.tape import Slot, Step
 from graphrt.core.types import TensorType
 from graphrt.dispatch import mode_set
@@ -56,13 +58,20 @@ def pull_back(
             wanted = [
                 bool(x and x not in blocked and (x.step in live or is_kept(x))) for x in step.inputs
             ]
-            for source, type_, g in zip(
-                step.inputs, step.types, step.pull(pending.pop(step), wanted)
-            ):
-                if source and g is not None:
-                    send(source, _in_type(g, type_))
+            with _as_gradient_of(step):
+                grads = step.pull(pending.pop(step), wanted)
+                for source, type_, g in zip(step.inputs, step.types, grads):
+                    if source and g is not None:
+                        send(source, _in_type(g, type_))
             step.pull = step.pull if keeps_tape else None
     return found
+
+
+def _as_gradient_of(step: Step) -> AbstractContextManager[None]:
+    """Recorded gradients have the line of their op, and its scope within one of their own."""
+    if step.origin is None:
+        return nullcontext()
+    return mode_set(origin=step.origin._replace(scope=(BACKWARD, *step.origin.scope), entry=""))
 
 
 def total(a: Tensor | None, b: Tensor) -> Tensor:

@@ -4,9 +4,9 @@ The source holds only names made here. Arrays, attrs and all of the user's text 
 through its globals.
 """
 
-import re
+import functools
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphrt.backends.cpu import memory
@@ -15,7 +15,7 @@ from graphrt.backends.places import copied, moved, prepared, runner
 from graphrt.compiler.graph import Graph
 from graphrt.compiler.lifetimes import last_uses, shared_results
 from graphrt.compiler.passes import optimize
-from graphrt.core import dims
+from graphrt.core import dims, observing
 from graphrt.core.dims import Poly, Symbol
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import Call, Value, blame
@@ -35,19 +35,30 @@ class Plan:
         self._globals: dict[str, Any] = {"copy": memory.copy if device == "cpu" else copied}
         self._names: dict[Value, str] = {}
         self._calls: dict[int, Call] = {}  # by line number
+        self._globals["calls"] = self._calls  # by which its frames are known
         self._checked_late: set[Value] = set() if copies else set(graph.parameters)
         self._source = "\n    ".join(self._write((len(graph.results) - lent) * copies)) + "\n"
-        exec(compile(self._source, "<graphrt plan>", "exec"), self._globals)
-        run = self._globals["run"]
-        self._function = with_all_checks(run) if device == "cuda" else run
+        self._function = self._compiled(self._globals)
+
+    def _compiled(self, names: dict[str, Any]) -> Callable[..., list[Any]]:
+        exec(compile(self._source, "<graphrt plan>", "exec"), names)
+        return with_all_checks(names["run"]) if self._device == "cuda" else names["run"]
+
+    @functools.cached_property
+    def _observed(self) -> Callable[..., list[Any]]:
+        calls = {_kernel_name(call, line): call for line, call in self._calls.items()}
+        launches = {
+            name: observing.of_op(x.op, self._globals[name], x) for name, x in calls.items()
+        }
+        return self._compiled(self._globals | launches)
 
     def run(self, arrays: Sequence[Array]) -> list[Any]:
         """The results, from an array on the plan's device for each parameter."""
         try:
-            return self._function(*arrays)
+            return (self._observed if observing.count else self._function)(*arrays)
         except Exception as error:
             for frame, line in traceback.walk_tb(error.__traceback__):
-                if frame.f_globals is self._globals and line in self._calls:
+                if frame.f_globals.get("calls") is self._calls and line in self._calls:
                     blame(error, self._calls[line].origin)
             raise
 
@@ -84,10 +95,10 @@ class Plan:
         return [*lines, f"return [{', '.join(returned)}]"]
 
     def _call(self, call: Call, line: int) -> str:
-        name = f"{re.sub('[^a-zA-Z0-9]', '_', call.op.name)}_{line}"
+        name = _kernel_name(call, line)
         types = [value.type for value in call.inputs]
         is_symbolic = any(dims.symbols_in((call.attrs, *(type_.shape for type_ in types))))
-        if is_symbolic or not self._checked_late.isdisjoint(call.inputs):
+        if is_symbolic or call.op.is_custom or not self._checked_late.isdisjoint(call.inputs):
             # A kernel is prepared ahead only for types that no run can change: it trusts them.
             self._checked_late.update(call.outputs)
             self._globals[name] = runner(call, self._device)
@@ -115,6 +126,10 @@ class Plan:
         assert symbol.source
         value, position, is_element = symbol.source
         return self._name(value) + (f".item({position})" if is_element else f".shape[{position}]")
+
+
+def _kernel_name(call: Call, line: int) -> str:
+    return f"{call.op.name.replace('.', '_')}_{line}"
 
 
 class Body:

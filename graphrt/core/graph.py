@@ -16,6 +16,8 @@ from graphrt.core.registry import Attrs, Op
 from graphrt.core.tape import Slot
 from graphrt.core.types import TensorType
 
+BACKWARD = "backward"  # the name scope of gradients
+
 
 class Origin(NamedTuple):
     """The user's line that built a node, and the name scopes around it."""

@@ -7,6 +7,7 @@ from graphrt.core.graph import Block, Call, Constant, Feed, Node, State
 
 MAX_SHOWN_ELEMENTS = 6
 MAX_SHOWN_CHARACTERS = 60
+_WORDING = "op", "name", "rule", "symbol"
 
 
 def format_block(block: Block) -> str:
@@ -14,8 +15,11 @@ def format_block(block: Block) -> str:
     return "".join(f"{', '.join(map(repr, n.outputs))} = {_right_side(n)}\n" for n in block.nodes)
 
 
-def format_attrs(call: Call) -> list[str]:
-    named = call.op.name_attrs(call.attrs).items()
+def format_attrs(call: Call, *, brief: bool = False) -> list[str]:
+    """If `brief`, without what only words an error, or is None or False."""
+    named = list(call.op.name_attrs(call.attrs).items())
+    if brief:
+        named = [(n, x) for n, x in named if n not in _WORDING and x is not None and x is not False]
     return [f"{name}={_attr(x)}" for name, x in named if (name, x) != ("op", call.op.name)]
 
 

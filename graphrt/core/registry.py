@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from graphrt.core import guards, observing
 from graphrt.core.dtypes import Array
 from graphrt.core.loading import LOADING
 from graphrt.core.types import TensorType
@@ -59,6 +61,8 @@ class Op:
     carriers: tuple[int, ...] | None = None  # the outputs with a gradient; by default, all floats
     premise: Callable[..., Any] | None = None
     claims: Callable[..., Sequence[Any]] | None = None
+    is_custom: bool = False  # it is a user's, so what it infers and returns is checked
+    version: int = 0  # rises whenever it is defined anew, which outdates the traces that used it
     kernels: dict[str, Kernel] = field(default_factory=dict)
     # By attrs, then the shape and dtype of each input. A hit has passed inference before.
     launches: dict[Attrs, Launch] = field(default_factory=dict)
@@ -78,6 +82,7 @@ class Op:
         def register(function: F) -> F:
             self.kernels.update(dict.fromkeys(devices, Kernel(function, staged)))
             self.launches.clear()
+            self.version += 1
             return function
 
         return register
@@ -103,7 +108,7 @@ class Op:
         """
 
         def register(body: F) -> F:
-            self.form = Form(body, **properties)
+            self.form, self.version = Form(body, **properties), self.version + 1
             return body
 
         return register
@@ -117,7 +122,7 @@ class Op:
         if it has several, and gives the input's, in ordinary ops. The driver sums that over any
         broadcast axes, and casts it. A function keeps alive only the tensors that it names.
         """
-        self.rule = rule
+        self.rule, self.version = rule, self.version + 1
         return rule
 
     def passes_gradient(self, position: int = 0) -> None:
@@ -159,16 +164,17 @@ class Op:
     def keep(self, key: Attrs, launch: Launch) -> Launch:
         if len(self.launches) >= MAX_LAUNCHES:
             self.launches.clear()
-        self.launches[key] = launch
+        self.launches[key] = launch = observing.of_op(self, launch) if observing.count else launch
         return launch
 
     def prepare(self, inputs: Sequence[TensorType], attrs: Attrs, device: str = "cpu") -> Launch:
         """Check arguments whose sizes are all known, and return the function that runs them."""
         outputs = self.infer(*inputs, *attrs)
         function, staged = self.load(device)
-        if staged:
-            return function(outputs, *inputs, *attrs)
-        return (lambda *arrays: function(*arrays, *attrs)) if attrs else function
+        launch = function(outputs, *inputs, *attrs) if staged else function
+        if attrs and not staged:
+            launch = lambda *arrays: function(*arrays, *attrs)  # noqa: E731
+        return guards.of_kernel(self.name, device, outputs, launch) if self.is_custom else launch
 
     def load(self, device: str) -> Kernel:
         """The kernel for `device`, imported now if this is its first use."""
@@ -203,6 +209,7 @@ def register_op(
     on arguments that are sure to be wrong, and returns the output type or a tuple of them. It sees
     symbolic dims when a node is built, and ints before every kernel call, so a check that it cannot
     decide at first is made later. An output size that depends on data is a `dims.fresh()`.
+    Registering a custom op's name again replaces it, but not in the Programs that already have it.
 
     Args:
         aliases: an output may share memory with an input.
@@ -214,7 +221,17 @@ def register_op(
     """
 
     def register(infer: Infer) -> Op:
-        OPS[name] = Op(name, infer, aliases, package, pure, attrs, holds_arrays)
+        is_custom = not infer.__module__.startswith("graphrt.")
+        if not (isinstance(name, str) and re.fullmatch(r"[a-zA-Z][\w.]*", name, re.ASCII)):
+            raise ValueError(f"register_op: a name is of letters, digits, _ and .; got {name!r}")
+        if (old := OPS.get(name)) and not old.is_custom:
+            raise ValueError(f"register_op: {name!r} is built in; choose another name")
+        if old:
+            old.version += 1
+        infer = guards.of_inference(name, infer) if is_custom else infer
+        OPS[name] = Op(
+            name, infer, aliases, package, pure, attrs, holds_arrays, is_custom=is_custom
+        )
         return OPS[name]
 
     return register

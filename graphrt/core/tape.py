@@ -38,6 +38,7 @@ class Step:
     types: list[TensorType]  # of the inputs
     count: int  # of the outputs
     pull: Pull | None  # None once a backward pass has freed what it held
+    origin: Any = None  # that of its node, in a Program
     serial: int = field(default_factory=_serials.__next__)
 
     def slot(self, number: int) -> Slot:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from graphrt.backends.places import PlaceLike, as_place
 from graphrt.core import dtypes
 from graphrt.core.dtypes import DTypeLike
-from graphrt.dispatch import mode_set
+from graphrt.dispatch import mode, mode_set
 from graphrt.jit import StaticFunction
 from graphrt.nn.initializer import Initializer
 from graphrt.nn.parameter import checked_value, create_parameter, unique_name
@@ -47,7 +47,10 @@ class Layer:
     def _call(self, *args: Any, **kwargs: Any) -> Any:
         if reads.flags is not None:
             reads.flags.append((self, "_members", self._members))
-        return self.forward(*args, **kwargs)
+        if mode.block is None:
+            return self.forward(*args, **kwargs)
+        with mode_set(scope=(*mode.scope, getattr(self, "_name", type(self).__name__))):
+            return self.forward(*args, **kwargs)
 
     def _compile(self) -> Self:
         self._compiled = StaticFunction(self._call)

@@ -14,7 +14,12 @@ from graphrt.jit import fused
 from graphrt.nn.parameter import ParamAttr, checked_value, unique_name
 from graphrt.ops.creation import full
 from graphrt.programs import training
-from graphrt.programs.program import default_startup_program, program_guard, recording_beside
+from graphrt.programs.program import (
+    default_startup_program,
+    name_scope,
+    program_guard,
+    recording_beside,
+)
 from graphrt.programs.training import Update
 from graphrt.regularizer import L2Decay
 from graphrt.static.backward import append_backward
@@ -160,7 +165,8 @@ class Optimizer:
                     f"{op}: the loss must depend on parameters, and on none that is updated already"
                 )
             self._add({"params": [x for x, _ in pairs if x not in self._options]})
-            program._updates |= self._updates(pairs)
+            with name_scope(self._title):
+                program._updates |= self._updates(pairs)
         if reads.log is None:
             startup = default_startup_program() if startup_program is None else startup_program
             with program_guard(startup):

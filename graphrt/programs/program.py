@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from graphrt.backends.places import Default, PlaceLike, as_place, default
 from graphrt.compiler import passes
-from graphrt.compiler.graph import Graph, Result
+from graphrt.compiler.graph import Graph, Result, values_read
 from graphrt.compiler.plan import Plan
-from graphrt.core.arguments import as_flag
+from graphrt.core.arguments import as_flag, as_int
 from graphrt.core.graph import Block, Call, Feed, State, Value
 from graphrt.core.printing import format_block
 from graphrt.dispatch import Mode, mode, mode_set, seen_in, stray
@@ -79,24 +81,55 @@ class Program:
         """The parameters that its ops use."""
         return [tensor for tensor in self._block.states if tensor._attr]
 
-    def draw(self, fetch_list: Any = None, *, optimized: bool = False) -> graphviz.Digraph:
+    def draw(
+        self, fetch_list: Any = None, *, optimized: bool = False, expand: str = "", limit: int = 80
+    ) -> graphviz.Digraph:
         """A picture of the graph. Its `source` is DOT text; rendering it needs Graphviz's `dot`.
 
         Args:
             fetch_list: draw only what these need. By default everything is drawn, and the fetches
                 are those of earlier runs; before any, the outputs that no op uses.
             optimized: draw what a run does, with a box around each group of ops that is one loop.
+            expand: a path of name scopes, such as "encoder/layer.3", to look inside.
+            limit: about how many boxes to draw. Past it, name scopes are closed into one box each.
         """
-        from graphrt.viz.picture import draw  # importing graphviz would slow every start
+        from graphrt.viz import graphs  # importing graphviz would slow every start
 
+        if as_int("draw", "limit", limit) < 8 or not isinstance(expand, str):
+            raise ValueError(
+                f"draw: limit must be 8 or more, and expand a path; got {limit}, {expand!r}"
+            )
         graph = self._graph("draw", fetch_list)
+        ends = self._ends(graph, fetch_list)
         graph = passes.optimize(graph) if optimized else graph
-        nodes = (
-            [*feeds_of(graph), *graph.nodes]
-            if optimized or fetch_list is not None
-            else self._block.nodes
+        is_whole = fetch_list is None and not optimized
+        nodes = self._block.nodes if is_whole else [*feeds_of(graph), *graph.nodes]
+        return graphs.draw(
+            nodes, list(starmap(graphs.End, ends)), limit, list(filter(None, expand.split("/")))
         )
-        return draw(nodes, [result for result in graph.results if isinstance(result, Value)])
+
+    def _ends(self, graph: Graph, fetch_list: Any) -> list[tuple[list[str], list[Value]]]:
+        """The label and the values of each fetch and update that a picture shows."""
+        if fetch_list is not None:
+            return [
+                ([f"fetch {x.name or x._type}"], list(values_read(self._results([x]))))
+                for x in self._fetches("draw", fetch_list)
+            ]
+        updated = {change.value._data: x.name for x, change in self._updates.items()}
+        return [
+            ([f"update {updated[x]}" if x in updated else f"fetch {x.name}"], [x])
+            for x in dict.fromkeys(graph.results)
+            if isinstance(x, Value)
+        ]
+
+    def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, str]:
+        """In a notebook, its picture; or without Graphviz's `dot`, its text."""
+        picture = (
+            {"image/svg+xml": self.draw().pipe("svg", encoding="utf-8")}
+            if shutil.which("dot")
+            else {}
+        )
+        return picture | {"text/plain": repr(self) if picture else str(self)}
 
     def source(self, fetch_list: Any = None) -> str:
         """The Python that is generated for these fetches: the run, and then each of its loops.
@@ -119,7 +152,8 @@ class Program:
                 for value in node.outputs
             )
             results = [value for value in made if value not in used]
-        return self._graph_of(list(dict.fromkeys(results)))
+        updates = [change.value._data for change in self._updates.values()]
+        return self._graph_of(list(dict.fromkeys([*results, *updates])))
 
     def _graph_of(self, results: Sequence[Result]) -> Graph:
         graph = Graph.of(self._block, results)

@@ -1,1 +1,1 @@
-"""Pictures of Programs."""
+"""Pictures of Programs, of profiles and of sparse matrices."""

@@ -1,7 +1,7 @@
 import graphrt as gr
 from graphrt.static.nn import cond, while_loop
+from graphrt.testing import Case, Raises
 from tests.cases.sparse import coo
-from tests.harness import Case, Raises
 
 
 def branches(x, limit):

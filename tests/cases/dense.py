@@ -3,7 +3,7 @@ import operator
 import numpy as np
 
 import graphrt as gr
-from tests.harness import Case, Close, Raises
+from graphrt.testing import Case, Close, Raises
 
 f16, f32, f64 = np.float16, np.float32, np.float64
 

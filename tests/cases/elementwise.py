@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 import graphrt as gr
-from tests.harness import Case, Close, Raises
+from graphrt.testing import Case, Close, Raises
 
 f32 = np.float32
 FLOATS = f32([-2.5, -0.5, -0.0, 0, 0.25, 1.5, np.inf, -np.inf, np.nan] * 3)

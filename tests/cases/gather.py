@@ -3,7 +3,8 @@ from functools import partial
 import numpy as np
 
 import graphrt as gr
-from tests.harness import Case, Raises, recorded
+from graphrt.testing import Case, Raises
+from tests.harness import recorded
 
 
 def cases():

@@ -1,7 +1,8 @@
 import numpy as np
 
 from graphrt import geometric
-from tests.harness import Case, Close, Raises, table
+from graphrt.testing import Case, Close, Raises
+from tests.harness import table
 
 inf, nan = np.inf, np.nan
 NONE = np.zeros(0, "int64")

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.harness import Case, Raises
+from graphrt.testing import Case, Raises
 
 X = np.arange(24).reshape(2, 3, 4)
 KEYS = {

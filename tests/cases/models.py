@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from graphrt.nn import functional as F
-from tests.harness import Case, Close, Raises
+from graphrt.testing import Case, Close, Raises
 
 f32 = np.float32
 X = np.random.default_rng(0).standard_normal((2, 3, 37), f32) * 3

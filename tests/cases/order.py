@@ -1,7 +1,8 @@
 import numpy as np
 
 import graphrt as gr
-from tests.harness import Case, Raises, table
+from graphrt.testing import Case, Raises
+from tests.harness import table
 
 nan = np.nan
 ALL = {"return_index": True, "return_inverse": True, "return_counts": True}

@@ -3,7 +3,8 @@ from functools import partial
 import numpy as np
 
 import graphrt as gr
-from tests.harness import Case, Raises, table
+from graphrt.testing import Case, Raises
+from tests.harness import table
 
 GRID = [[1, 2, 3], [4, 5, 6]]
 CUBE = np.arange(24, dtype="float16").reshape(2, 3, 4)

@@ -2,7 +2,7 @@ import numpy as np
 
 import graphrt as gr
 from graphrt.nn import functional as F
-from tests.harness import Case, Close, Raises
+from graphrt.testing import Case, Close, Raises
 
 # Each row, and the whole, has a scale that is a power of two: nothing rounds.
 TABLE = np.float32([[0, 255, 7], [-64, 63.5, 1.5], [0, 0, 0]])

@@ -5,7 +5,7 @@ import numpy as np
 from scipy import special
 
 import graphrt as gr
-from tests.harness import Case, Close, Raises
+from graphrt.testing import Case, Close, Raises
 
 f32 = np.float32
 geometric = gr.geometric

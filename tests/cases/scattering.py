@@ -1,7 +1,8 @@
 import numpy as np
 
 import graphrt as gr
-from tests.harness import Case, Raises, table
+from graphrt.testing import Case, Raises
+from tests.harness import table
 
 GRID = [[1, 2, 3], [4, 5, 6]]
 NONE = np.zeros(0, "int64")

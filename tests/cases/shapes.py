@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import graphrt as gr
-from tests.harness import Case, Raises
+from graphrt.testing import Case, Raises
 
 f32, pad = np.float32, gr.nn.functional.pad
 X = np.arange(6).reshape(2, 3)

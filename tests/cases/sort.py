@@ -3,7 +3,8 @@ from functools import partial
 import numpy as np
 
 import graphrt as gr
-from tests.harness import Case, Raises, recorded
+from graphrt.testing import Case, Raises
+from tests.harness import recorded
 
 NAN, INF = np.nan, np.inf
 NEGATIVE_NAN = np.uint32(0xFFC00000).view(np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 
 import graphrt as gr
 from graphrt.core.dtypes import NUMERIC
-from tests.harness import Case, Raises
+from graphrt.testing import Case, Raises
 
 coo, csr = gr.sparse.sparse_coo_tensor, gr.sparse.sparse_csr_tensor
 

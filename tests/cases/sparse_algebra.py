@@ -5,9 +5,10 @@ from scipy import special
 
 import graphrt as gr
 from graphrt import sparse
+from graphrt.testing import Case, Close, Raises
 from tests.cases.sparse import coo, coo_parts, csr, csr_parts
 from tests.cases.sparse_products import layouts
-from tests.harness import Case, Close, Raises, table
+from tests.harness import table
 
 A = np.float32([[0, 2, 0, -1], [0, 0, 0, 0], [4, 0, 0, 0.5]])
 B = np.float32([[1, 4, 0, 0], [0, 0, 0, 0], [-4, 0, 8, 2]])

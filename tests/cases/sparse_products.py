@@ -3,8 +3,8 @@ import operator
 import numpy as np
 
 import graphrt as gr
+from graphrt.testing import Case, Raises
 from tests.cases.sparse import coo, coo_parts, csr, csr_parts
-from tests.harness import Case, Raises
 
 matmul = operator.matmul
 

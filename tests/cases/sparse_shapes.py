@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 
 import graphrt as gr
+from graphrt.testing import Case, Raises
 from tests.cases.sparse import coo, coo_parts, csr_parts
-from tests.harness import Case, Raises, recorded
+from tests.harness import recorded
 
 
 def reshaping(old, new):

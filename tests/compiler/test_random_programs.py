@@ -4,7 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 
 import graphrt as gr
-from tests.harness import keen_threads, reloaded
+from graphrt.testing.modes import reloaded
+from tests.harness import keen_threads
 from tests.strategies import generators
 
 DECLARED = {

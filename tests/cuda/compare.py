@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import graphrt as gr
-from tests.harness import assert_matches, assert_near
+from graphrt.testing import assert_matches
+from tests.harness import assert_near
 
 DTYPES = ["bool", "uint8", "int16", "int64", "float16", "float32", "float64", "complex64"]
 

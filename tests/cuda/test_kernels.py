@@ -7,8 +7,9 @@ from scipy import sparse
 import graphrt as gr
 from graphrt.backends.cuda.tiles import BATCH, FULL, PIECE, TILE, WARP
 from graphrt.nn import functional as F
+from graphrt.testing import assert_matches
 from tests.cuda.compare import DTYPES, on, same, whole_numbers
-from tests.harness import assert_matches, is_simulated
+from tests.harness import is_simulated
 from tests.strategies import elements, skewed
 
 LONG = 2 * TILE + 3

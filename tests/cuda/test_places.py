@@ -29,7 +29,7 @@ def downloads(monkeypatch):
 
 def test_every_registered_op_has_a_cuda_kernel():
     for op in OPS.values():
-        if op.infer.__module__.startswith("graphrt."):
+        if not op.is_custom:
             assert callable(op.load("cuda").function)
 
 

@@ -9,9 +9,10 @@ from hypothesis import HealthCheck, event, given, settings
 import graphrt as gr
 from graphrt.core.registry import OPS
 from graphrt.tensor import wrap
+from graphrt.testing import Raises
+from graphrt.testing.modes import build, check_facts, check_type
 from tests.cases import CASES
 from tests.files.editing import edited, places
-from tests.harness import Raises, build, check_facts, save
 from tests.strategies import generators
 
 SOUND = [case for case in CASES if not isinstance(case.expected, Raises)]
@@ -50,9 +51,9 @@ def mutate(rng, document, arrays):
 
 def check_one(rng, path, optimize=False):
     """What became of one mutation."""
-    case, mode = pick(rng, SOUND), pick(rng, ["fed", "unknown", "constant"])
+    case, mode = pick(rng, SOUND), pick(rng, ["sized", "static", "constant"])
     program, feed, returned = build(mode, case.function, list(map(gr.to_tensor, case.inputs)))
-    save(path, program, returned if isinstance(returned, tuple) else [returned])
+    gr.static.save_inference_model(path, list(feed), returned, program=program)
     with edited(path) as parts:
         mutate(rng, *parts)
     try:
@@ -69,8 +70,7 @@ def check_one(rng, path, optimize=False):
     except CLEAR:
         return "raised"
     for declared, result in zip(wanted, results):
-        assert (declared.dtype, declared.ndim) == (result.dtype, result.ndim)
-        assert all(size in (-1, real) for size, real in zip(declared.shape, result.shape))
+        check_type(declared, result)
         check_facts(result)
     return "ran"
 

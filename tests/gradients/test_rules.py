@@ -2,10 +2,12 @@ import pytest
 
 import graphrt as gr
 from graphrt.core.registry import OPS
+from graphrt.testing import Raises
+from graphrt.testing.modes import build
 from tests.cases import CASES
 from tests.gradients.harness import check, recorded_calls
 from tests.gradients.table import TABLE
-from tests.harness import Raises, build, is_simulated
+from tests.harness import is_simulated
 
 WITHOUT_GRADIENT = {"while_loop", "quantize"}
 WITH_DROPOUT = {"dropout", "cond 1"}  # which saving turns off
@@ -14,7 +16,7 @@ WITH_DROPOUT = {"dropout", "cond 1"}  # which saving turns off
 def runs():
     """Second derivatives take the modes in turn, which keeps the compiling short."""
     for number, name in enumerate(TABLE):
-        static = ("fed", "unknown", "traced")
+        static = ("sized", "static", "traced")
         firsts = ["eager", static[number % 2], "traced"][: 1 if is_simulated() else None]
         yield from ((name, mode, 1) for mode in firsts)
         if not is_simulated():
@@ -29,9 +31,7 @@ def test_a_derivative_is_that_of_finite_differences(name, mode, order):
 
 def test_every_rule_is_checked():
     checked = {call.op.name for call in recorded_calls() if any(call.tracked)}
-    ruled = {
-        name for name, op in OPS.items() if op.rule and op.infer.__module__.startswith("graphrt.")
-    }
+    ruled = {name for name, op in OPS.items() if op.rule and not op.is_custom}
     # The first is eager and has the rule of setitem. The second leaves float64: see test_tape.py.
     assert ruled - checked == {"setitem_in_place", "cast"}
 
@@ -39,7 +39,7 @@ def test_every_rule_is_checked():
 def test_every_op_from_real_numbers_to_real_numbers_has_a_rule():
     lacking = set()
     for case in (case for case in CASES if not isinstance(case.expected, Raises)):
-        program, _, _ = build("unknown", case.function, list(map(gr.to_tensor, case.inputs)))
+        program, _, _ = build("static", case.function, list(map(gr.to_tensor, case.inputs)))
         for call in program._graph("test", None).calls():
             is_real = all(
                 any(x.dtype.kind == "f" for x in side) for side in (call.inputs, call.outputs)

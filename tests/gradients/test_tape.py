@@ -8,7 +8,7 @@ import graphrt as gr
 from graphrt.compiler.passes import optimize
 from graphrt.layouts import products
 from graphrt.nn import functional as F
-from tests.harness import MODES, run
+from graphrt.testing import MODES, run
 
 
 def leaf(data, dtype=None):
@@ -47,7 +47,7 @@ def test_what_stops_a_gradient(mode):
     assert gradient(mode, stopped, 1.0) == 7
 
 
-@pytest.mark.parametrize("mode", ["fed", "traced"])
+@pytest.mark.parametrize("mode", ["sized", "traced"])
 @pytest.mark.parametrize(
     ("function", "match"),
     [

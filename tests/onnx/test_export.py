@@ -9,8 +9,9 @@ from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKern
 import graphrt as gr
 from graphrt.onnx.writing import model
 from graphrt.tensor import Compound
+from graphrt.testing import Raises
+from graphrt.testing.modes import build
 from tests.cases import CASES
-from tests.harness import Raises, build
 
 # ONNX Runtime's Where turns -0.0 into 0.0, and its Gather takes one string of each row.
 UNFIT = {"reciprocal", "rsqrt", "composites.repeat_interleave: strings"}
@@ -59,7 +60,7 @@ def check(path, case, mode):
 @pytest.mark.parametrize(
     ("case", "mode"),
     [
-        pytest.param(case, ("fed", "unknown")[number % 2], id=case.name)
+        pytest.param(case, ("sized", "static")[number % 2], id=case.name)
         for number, case in enumerate(CASES)
         if case.inputs and not isinstance(case.expected, Raises) and case.name not in UNFIT
     ],

@@ -4,7 +4,7 @@ import pytest
 from onnx.parser import parse_model
 
 import graphrt as gr
-from tests.harness import reloaded
+from graphrt.testing.modes import reloaded
 from tests.onnx import node_tests
 from tests.onnx.test_export import in_onnx_runtime
 

@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphrt as gr
-from tests.harness import assert_matches, keen_threads
+from graphrt.testing import assert_matches
+from tests.harness import keen_threads
 from tests.strategies import elements, generators, thread_counts
 
 

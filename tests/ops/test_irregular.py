@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy import special
 
 import graphrt as gr
-from tests.harness import assert_matches, keen_threads
+from graphrt.testing import assert_matches
+from tests.harness import keen_threads
 from tests.strategies import elements, generators, skewed, spreads, thread_counts
 
 lengths = st.sampled_from([0, 1, 2, 70, 1000, 9001])

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphrt as gr
-from tests.harness import assert_matches, keen_threads
+from graphrt.testing import assert_matches
+from tests.harness import keen_threads
 from tests.strategies import generators, thread_counts
 
 dtypes = st.sampled_from(["float32", "float64"])

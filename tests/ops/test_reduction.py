@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import graphrt as gr
-from tests.harness import assert_matches, keen_threads
+from graphrt.testing import assert_matches
+from tests.harness import keen_threads
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1, 3, (0, 1), (1, 3)])

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import graphrt as gr
 from graphrt import sparse
-from tests.harness import check_facts, keen_threads
+from graphrt.testing.modes import check_facts
+from tests.harness import keen_threads
 from tests.strategies import generators, skewed, thread_counts
 
 shapes = st.tuples(st.integers(1, 40), st.integers(1, 40))

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import graphrt as gr
-from tests.harness import assert_matches, keen_threads, on_gpu
+from graphrt.testing import assert_matches
+from tests.harness import keen_threads, on_gpu
 from tests.strategies import generators, skewed, thread_counts
 
 sizes, counts = st.integers(1, 60), st.integers(0, 600)

@@ -37,13 +37,18 @@ def cubin(kernel: Kernel, signature: Signature, capability: tuple[int, ...]) -> 
         text = ptx(kernel, signature, capability).encode()
         options = LinkerOptions(arch=f"sm_{capability[0]}{capability[1]}")
         code = Linker(ObjectCode.from_ptx(text), options=options).link("cubin").code
-        disk.write(path, stored := re.findall(rb"\.entry (\w+)", text)[0] + b" " + code)
+        stored = re.findall(rb"\.entry (\w+)", text)[0] + b" " + code
+        if all(part is not None for part in identity):
+            disk.write(path, stored)
     name, _, code = stored.partition(b" ")
     return name, code
 
 
 def _identity(part: Any) -> Any:
+    """None for a user's function, which may change while its module and its name stay."""
     function = getattr(part, "py_func", part)
     if not inspect.isfunction(function):
         return part
+    if not function.__module__.startswith("graphrt."):
+        return None
     return function.__module__, function.__qualname__, disk.source_digest(function.__module__)

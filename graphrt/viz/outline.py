@@ -1,0 +1,74 @@
+"""What a drawing shows: boxes within nested scopes, of which some are closed to keep it small."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Box:
+    kind: str  # which decides its look
+    lines: list[str]
+
+
+@dataclass(eq=False)
+class Scope:
+    kind: str
+    name: str
+    members: list[Box | Scope] = field(default_factory=list)
+    is_open: bool = False
+    _by_name: dict[str, Scope] = field(default_factory=dict)
+
+    def within(self, path: Iterable[str], kind: str = "scope") -> Scope:
+        scope = self
+        for name in path:
+            if name not in scope._by_name:
+                scope._by_name[name] = scope.add(kind, name)
+            scope = scope._by_name[name]
+        return scope
+
+    def add(self, kind: str, name: str) -> Scope:
+        self.members.append(scope := Scope(kind, name))
+        return scope
+
+    def boxes(self) -> Iterator[Box]:
+        for member in self.members:
+            yield from member.boxes() if isinstance(member, Scope) else [member]
+
+
+def open_up(root: Scope, limit: int, wanted: Sequence[str]) -> None:
+    """Open the scopes on the `wanted` path, and then from the top all that `limit` allows."""
+    forced = [root]
+    _divide(root, limit)
+    for name in wanted:
+        scope, known = forced[-1], forced[-1]._by_name
+        if name not in known:
+            raise ValueError(
+                f"draw: there is no scope {name!r} to expand, among {list(known)[:20]}"
+            )
+        runs = (x for x in scope.members if isinstance(x, Scope) and known[name] in x.members)
+        forced += [*runs, known[name]]
+        _divide(known[name], limit)
+    shown, waiting = 1, collections.deque(forced)
+    while waiting:
+        scope = waiting.popleft()
+        _divide(scope, limit)
+        if not scope.is_open and (scope in forced or shown + len(scope.members) - 1 <= limit):
+            scope.is_open, shown = True, shown + len(scope.members) - 1
+            if scope not in forced[:-1]:
+                waiting += (member for member in scope.members if isinstance(member, Scope))
+
+
+def _divide(scope: Scope, limit: int) -> None:
+    """Too many members become runs of neighbours, but for a few feeds and fetches."""
+    if (count := len(scope.members)) <= limit:
+        return
+    members, length = scope.members, max(math.ceil(2 * count / limit), math.isqrt(count))
+    ends = [member for member in members if member.kind in ("feed", "fetch")][: limit // 4]
+    rest, scope.members = [member for member in members if member not in ends], ends
+    for first in range(0, len(rest), length):
+        name = f"nodes {first} to {min(first + length, len(rest)) - 1}"
+        scope.within([name], "run").members += rest[first : first + length]
