@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from graphrt.compiler.graph import constant
 from graphrt.compiler.plan import Body
 from graphrt.core import dtypes
 from graphrt.core.graph import BACKWARD, Call, Constant, Feed, Node, State, Value, sources_of
@@ -104,6 +105,7 @@ class _Sketch:
     ) -> None:
         if isinstance(call.op, Group):
             loop = home.add("fused", "one loop")
+            stored.update({x: constant(x, array) for x, array in call.op.scalars.items()})
             for each in call.op.calls:
                 self._call(each, loop, made, stored)
             return

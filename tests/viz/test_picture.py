@@ -62,5 +62,5 @@ def test_the_optimised_graph_boxes_each_fused_group_and_the_source_names_its_ops
         gr.sort(gr.tanh(gr.static.data("x", [None]) * 2))
     assert "cluster" not in program.draw().source
     box = program.draw(optimized=True).source.split("subgraph cluster")[1].split("\t}")[0]
-    assert "fused" in box and "multiply" in box and "tanh" in box and "sort" not in box
+    assert "one loop" in box and "multiply" in box and "tanh" in box and "sort" not in box
     assert "multiply tanh" in program.source() and "tanh(v" in program.source()
