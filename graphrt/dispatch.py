@@ -225,8 +225,8 @@ def _(out: Tensor, x: Tensor) -> tuple[Any]:
 def origin() -> Origin:
     """The user's line that is running."""
     frame, entry = sys._getframe(), ""
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        module = frame.f_globals["__name__"]
+    while frame.f_back and frame.f_code.co_filename.startswith((_PACKAGE, "<graphrt")):
+        module = frame.f_globals.get("__name__", "")
         if not module.startswith(("graphrt.nn.layer", "graphrt.jit")):  # which only pass calls on
             entry = f"{module}.{frame.f_code.co_name}"
         frame = frame.f_back

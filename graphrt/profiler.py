@@ -121,7 +121,7 @@ class Profiler:
     def _link(self, row: Row, inputs: Any, outputs: Any) -> int:
         """Note what flows from which row to which, and count the bytes that are new."""
         for x in inputs:
-            if (made := self._makers.get(id(x))) and made[0]() is x:
+            if (made := self._makers.get(id(x))) and id(made[0]()) == id(x):
                 row.sources[made[1]] = str(TensorType(x.shape, x.dtype))
         self._makers.update({id(x): (weakref.ref(x), row) for x in outputs})
         return sum(x.nbytes for x in outputs)

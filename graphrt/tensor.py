@@ -56,6 +56,7 @@ class Tensor:
     _feed_name: str | None = None  # a placeholder's name, which `t += v` must not lose
     _fetch_name: str | None = None  # that of a loaded model's result
     _slot: Slot | None = None  # where its gradient gathers, if it wants one
+    _frozen_slot: Slot | None = None  # the one that it had before `stop_gradient` was set
     _attr: Any = None  # the `ParamAttr` of a parameter that is no optimizer's own
     _parameter_name: str | None = None  # a Program reads a parameter afresh on each run
     __array_priority__ = 100  # so that `array + tensor` is the tensor's to compute
@@ -152,7 +153,9 @@ class Tensor:
             return self._identity()
         self._read()
         handle = object.__new__(type(self))
-        vars(handle).update(vars(self), _feed_name=None, _fetch_name=None, _lent={})
+        vars(handle).update(
+            vars(self), _feed_name=None, _fetch_name=None, _frozen_slot=None, _lent={}
+        )
         return handle
 
     def _snapshot(self) -> Tensor:
@@ -203,6 +206,8 @@ class Tensor:
 
     def __dlpack__(self, **options: Any) -> Any:
         array = self._stored("__dlpack__")
+        if array.dtype == dtypes.string:
+            raise TypeError("__dlpack__: strings cannot be shared")
         if type(array) is DeviceArray:
             return exchange().to_dlpack(array, **options)
         # A consumer may write to what it gets, and kernels trust the indices of sparse tensors.
@@ -226,7 +231,12 @@ class Tensor:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts a tape of its own."""
-        return vars(self) | {"_data": self._read(), "_lent": {}, "_slot": self._slot and Slot()}
+        return vars(self) | {
+            "_data": self._read(),
+            "_lent": {},
+            "_slot": self._slot and Slot(),
+            "_frozen_slot": None,
+        }
 
     def __copy__(self) -> Tensor:
         return self._handle()

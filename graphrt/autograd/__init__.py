@@ -85,14 +85,15 @@ def grad(
     (27.0, 18.0)
     """
     op, is_tracked = "grad", as_flag("grad", "create_graph", create_graph)
-    if not only_inputs:
+    if not as_flag(op, "only_inputs", only_inputs):
         raise ValueError(f"{op}: only_inputs must be True; backward() fills each .grad")
-    sources = listed(op, "inputs", inputs)
+    retains = is_tracked if retain_graph is None else as_flag(op, "retain_graph", retain_graph)
+    sources, allow_unused = listed(op, "inputs", inputs), as_flag(op, "allow_unused", allow_unused)
     slots = list(map(_slot_of, sources))
     found = pull_back(
         _seeds(op, listed(op, "outputs", outputs), grad_outputs),
         set(filter(None, slots)),
-        keeps_tape=mode.block is not None or (is_tracked if retain_graph is None else retain_graph),
+        keeps_tape=mode.block is not None or retains,
         is_tracked=is_tracked,
         blocked={slot for x in listed(op, "no_grad_vars", no_grad_vars) if (slot := _slot_of(x))},
     )
@@ -131,13 +132,9 @@ def backward(x: Tensor, grad_tensor: TensorLike = None, retain_graph: bool = Fal
 
 
 def listed(op: str, name: str, tensors: Any) -> list[Tensor]:
-    items = (
-        []
-        if tensors is None
-        else list(tensors)
-        if isinstance(tensors, list | tuple | set)
-        else [tensors]
-    )
+    if tensors is None:
+        return []
+    items = list(tensors) if isinstance(tensors, list | tuple | set) else [tensors]
     for item in items:
         if not isinstance(item, Tensor):
             raise TypeError(f"{op}: {name} must hold tensors; got {type(item).__name__}")
@@ -158,13 +155,8 @@ def _like(x: Tensor, g: Tensor) -> Tensor:
 
 
 def _seeds(op: str, outputs: list[Tensor], given: Any) -> list[tuple[Slot | None, Tensor]]:
-    given = (
-        [None] * len(outputs)
-        if given is None
-        else given
-        if isinstance(given, list | tuple)
-        else [given]
-    )
+    if not isinstance(given, list | tuple):
+        given = [None] * len(outputs) if given is None else [given]
     if len(given) != len(outputs):
         raise ValueError(
             f"{op}: it takes a gradient for each of {len(outputs)} outputs; got {len(given)}"
@@ -172,17 +164,8 @@ def _seeds(op: str, outputs: list[Tensor], given: Any) -> list[tuple[Slot | None
     seeds = []
     for y, g in zip(map(_elements, outputs), given):
         g = ones_like(y) if g is None else as_tensor(op, "a gradient", _elements(g), y.dtype)
-        seeds.append(
-            (
-                _slot_of(y),
-                cast(
-                    shaped(
-                        op, "a gradient", g._to(y.place) if g._follows else g, "be", y._type.shape
-                    ),
-                    y.dtype,
-                ),
-            )
-        )
+        g = shaped(op, "a gradient", g._to(y.place) if g._follows else g, "be", y._type.shape)
+        seeds.append((_slot_of(y), cast(g, y.dtype)))
     return seeds
 
 
@@ -221,8 +204,10 @@ def _set_stop(x: Tensor, stops: bool) -> None:
     if not stops and type(x._data) is Value and not x._parameter_name:
         x._data = x.detach()._data  # a value has at most one slot
         x._data.slot = x._slot = Slot()
+    elif stops:  # a leaf's slot may be on a tape, and hold a gradient
+        x._slot, x._frozen_slot = None, None if x._slot and x._slot.step else x._slot
     else:
-        x._slot = None if stops else Slot()
+        x._slot, x._frozen_slot = x._frozen_slot or Slot(), None
     x._follows = False
 
 

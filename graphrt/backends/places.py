@@ -76,7 +76,7 @@ def as_place(op: str, place: PlaceLike) -> Place:
         except ValueError as error:
             raise ValueError(f"{op}: cannot use {place!r}: {error}") from None
         return place
-    if place in ("cpu", CPUPlace()):
+    if isinstance(place, str | CPUPlace) and place in ("cpu", CPUPlace()):
         return CPUPlace()
     kind = ValueError if isinstance(place, str) else TypeError
     raise kind(f"{op}: place must be a CPUPlace, a CUDAPlace, 'cpu' or 'gpu:N'; got {place!r}")

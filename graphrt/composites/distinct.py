@@ -75,7 +75,7 @@ def _distinct(
     check_indices(op, "dtype", TensorType((), index))
     wanted = tuple(name for name, flag in flags.items() if as_flag(op, f"return_{name}", flag))
     x = flatten(x) if axis is None or not x.ndim else x
-    axis = as_axis(op, axis or 0, x.ndim)
+    axis = as_axis(op, 0 if axis is None else axis, x.ndim)
     front = [axis, *(each for each in range(x.ndim) if each != axis)]
     found = apply(DISTINCT, (transpose(x, front) if axis else x,), wanted, op)
     values, *more = found if wanted else (found,)

@@ -6,6 +6,7 @@ from graphrt.composites.distinct import unique
 from graphrt.composites.scattering import LIMIT, scattered
 from graphrt.composites.statistics import in_floats
 from graphrt.core import dtypes
+from graphrt.core.arguments import check_choice
 from graphrt.core.dims import Dim
 from graphrt.core.registry import register_op
 from graphrt.core.shape import public
@@ -182,7 +183,7 @@ def send_uv(
     Tensor([20, 40], int64[2])
     """
     op = "send_uv"
-    _check_choice(op, "message_op", message_op, list(_MESSAGES))
+    check_choice(op, "message_op", message_op, _MESSAGES)
     ends = _ends(op, src_index, dst_index)
     return _edge_values(as_tensor(op, "x", x), as_tensor(op, "y", y), *ends, message_op)
 
@@ -192,11 +193,6 @@ def _edge_values(x: Tensor, y: Tensor, sources: Tensor, targets: Tensor, how: st
     return _message(
         how, *(apply(GATHER, pair, 0, 0, "send_uv") for pair in ((x, sources), (y, targets)))
     )
-
-
-def _check_choice(op: str, name: str, choice: str, choices: list[str]) -> None:
-    if not isinstance(choice, str) or choice not in choices:
-        raise ValueError(f"{op}: {name} must be one of {choices}; got {choice!r}")
 
 
 def _as_edges(op: str, name: str, index: TensorLike) -> Tensor:
@@ -233,8 +229,8 @@ def _send(
     reduce_op: str,
     out_size: SizeLike | None,
 ) -> Tensor:
-    _check_choice(op, "message_op", message_op, list(_MESSAGES))
-    _check_choice(op, "reduce_op", reduce_op, ["sum", "mean", "max", "min"])
+    check_choice(op, "message_op", message_op, _MESSAGES)
+    check_choice(op, "reduce_op", reduce_op, ["sum", "mean", "max", "min"])
     x, (sources, targets) = as_tensor(op, "x", x), _ends(op, src_index, dst_index)
     check_numeric(op, "x", x._type)
     if not x.ndim:

@@ -83,7 +83,7 @@ def take_along_axis(
     op = "take_along_axis"
     arr = as_tensor(op, "arr", arr)
     indices = as_indices(op, "indices", indices)
-    if broadcast and arr.ndim == indices.ndim > 0:
+    if as_flag(op, "broadcast", broadcast) and arr.ndim == indices.ndim > 0:
         pairs = enumerate(zip(arr._type.shape, indices._type.shape))
         axis = as_axis(op, axis, arr.ndim)
         if any(
@@ -236,7 +236,7 @@ def repeat_interleave(x: TensorLike, repeats: TensorLike, axis: int | None = Non
     op = "repeat_interleave"
     x, repeats = as_tensor(op, "x", x), as_indices(op, "repeats", repeats)
     x = flatten(x) if axis is None or not x.ndim else x
-    axis = as_axis(op, axis or 0, x.ndim)
+    axis = as_axis(op, 0 if axis is None else axis, x.ndim)
     size = x._type.shape[axis]
     repeats = stretched(op, "repeats", repeats, (size,))
     if x.ndim == 1 and x.dtype.itemsize <= 8:

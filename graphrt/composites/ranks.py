@@ -4,7 +4,7 @@ from typing import Any
 
 from graphrt.composites.picking import take_along_axis
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import as_axis, as_flag
+from graphrt.core.arguments import as_axis, as_flag, check_choice
 from graphrt.core.dims import Dim
 from graphrt.core.registry import register_op
 from graphrt.core.shape import public
@@ -80,9 +80,8 @@ def median(x: TensorLike, axis: int | None = None, keepdim: bool = False, mode: 
     x, keepdim = as_tensor(op, "x", x), as_flag(op, "keepdim", keepdim)
     check_numeric(op, "x", x._type)
     check_ordered(op, x.dtype)
-    if mode not in ("avg", "min"):
-        raise ValueError(f"{op}: mode must be 'avg' or 'min'; got {mode!r}")
-    along = as_axis(op, axis or 0, x.ndim)
+    check_choice(op, "mode", mode, ["avg", "min"])
+    along = as_axis(op, 0 if axis is None else axis, x.ndim)
     rows = flatten(x) if axis is None or not x.ndim else x
     rows = shaped(op, "x", rows, "be at least", tuple(int(i == along) for i in range(rows.ndim)))
     length = as_tensor(op, "x", [public(rows._type.shape[along])])

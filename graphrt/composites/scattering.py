@@ -6,7 +6,7 @@ import numpy as np
 
 from graphrt.composites.picking import along, as_vector, flat_positions, rows_and_offsets, stretched
 from graphrt.core import dtypes
-from graphrt.core.arguments import as_axis, as_flag
+from graphrt.core.arguments import as_axis, as_flag, check_choice
 from graphrt.core.dims import Dim
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import register_op
@@ -125,8 +125,7 @@ def put_along_axis(
     [[1, 12], [13, 4]]
     """
     op = "put_along_axis"
-    if not isinstance(reduce, str) or reduce not in _REDUCES:
-        raise ValueError(f"{op}: reduce must be one of {list(_REDUCES)}; got {reduce!r}")
+    check_choice(op, "reduce", reduce, _REDUCES)
     arr, how = as_tensor(op, "arr", arr), _REDUCES[reduce]
     indices, axis = along(op, arr, indices, axis, broadcast)
     values, sizes = as_update(op, "values", values, arr), indices._type.shape

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import as_flag
+from graphrt.core.arguments import as_flag, as_number
 from graphrt.core.shape import public
 from graphrt.dispatch import apply
 from graphrt.jit import fused
@@ -105,6 +105,7 @@ def norm(
     >>> gr.norm(gr.to_tensor([3.0, -4.0])), gr.norm(gr.to_tensor([3.0, -4.0]), 1)
     (Tensor(5., float32[]), Tensor(7., float32[]))
     """
+    p = p if p is None or isinstance(p, str) else as_number("norm", "p", p)
     return _norm(*_read("norm", x, axis), p, keepdim)
 
 

@@ -1,7 +1,7 @@
 """Reading the plain Python arguments of public functions."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,17 @@ def as_flag(op: str, name: str, value: Any) -> bool:
     if not isinstance(value, np.bool_ | int) or value not in (0, 1):
         raise TypeError(f"{op}: {name} must be True or False; got {value!r}")
     return bool(value)
+
+
+def as_number(op: str, name: str, value: Any) -> float:
+    if not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"{op}: {name} must be a number; got {value!r}")
+    return value.item() if isinstance(value, np.number) else value
+
+
+def check_choice(op: str, name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{op}: {name} must be one of {list(choices)}; got {value!r}")
 
 
 def as_axis(op: str, value: Any, ndim: int) -> int:

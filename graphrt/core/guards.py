@@ -63,7 +63,8 @@ def _locked(x: Any) -> Any:
 
 
 def _plain(x: Any) -> Any:
-    return np.require(x, None, "CAWE") if isinstance(x, np.ndarray | np.generic) else x
+    is_array = isinstance(x, np.ndarray | np.generic)
+    return np.require(np.asarray(x), None, ["C", "A", "W"]) if is_array else x
 
 
 def _agree(device: str, outputs: list[Any], wanted: list[TensorType]) -> bool:

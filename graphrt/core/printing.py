@@ -16,10 +16,10 @@ def format_block(block: Block) -> str:
 
 
 def format_attrs(call: Call, *, brief: bool = False) -> list[str]:
-    """If `brief`, without what only words an error, or is None or False."""
+    """If `brief`, without what only words an error, or is None, False or 0."""
     named = list(call.op.name_attrs(call.attrs).items())
     if brief:
-        named = [(n, x) for n, x in named if n not in _WORDING and x is not None and x is not False]
+        named = [(n, x) for n, x in named if n not in _WORDING and (x or (n, x) == ("axis", 0))]
     return [f"{name}={_attr(x)}" for name, x in named if (name, x) != ("op", call.op.name)]
 
 

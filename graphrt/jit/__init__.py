@@ -77,13 +77,9 @@ class StaticFunction:
         for each in knows, "ranks":
             with contextlib.suppress(Exception):
                 trace = Trace(self._function, arguments, self._origin, each)
-                return (
-                    "sizes"
-                    if trace.reads_sizes
-                    else "equals"
-                    if trace.is_tracked and each == "ones"
-                    else trace
-                )
+                if trace.reads_sizes:
+                    return "sizes"
+                return "equals" if trace.is_tracked and each == "ones" else trace
         return "sizes"
 
 

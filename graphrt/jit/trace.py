@@ -59,6 +59,8 @@ class Trace:
         self._placeholders: dict[Tensor, Tensor] = {}
         with self._watching(), program_guard(self.program), mode_set(origin=origin, scope=()):
             args, kwargs = map_leaves(self._placeholder, arguments)
+            for layer in getattr(function, "__self__", None), *leaves(arguments):
+                getattr(layer, "_note_use", bool)()
             before = [x._snapshot() for x in self._fed]
             self._returned = map_leaves(_snapshot, function(*args, **kwargs))
         self._placeholders.clear()

@@ -9,7 +9,8 @@ from typing import Any, Self
 from graphrt.backends.places import PlaceLike, as_place
 from graphrt.core import dtypes
 from graphrt.core.dtypes import DTypeLike
-from graphrt.dispatch import mode, mode_set
+from graphrt.core.graph import Value
+from graphrt.dispatch import mode, mode_set, update
 from graphrt.jit import StaticFunction
 from graphrt.nn.initializer import Initializer
 from graphrt.nn.parameter import checked_value, create_parameter, unique_name
@@ -45,21 +46,36 @@ class Layer:
         return (self._compiled or self._call)(*args, **kwargs)
 
     def _call(self, *args: Any, **kwargs: Any) -> Any:
-        if reads.flags is not None:
-            reads.flags.append((self, "_members", self._members))
+        self._note_use()
         if mode.block is None:
             return self.forward(*args, **kwargs)
         with mode_set(scope=(*mode.scope, getattr(self, "_name", type(self).__name__))):
             return self.forward(*args, **kwargs)
+
+    def _note_use(self) -> None:
+        """The trace that is being made is out of date once an attribute here changes."""
+        if reads.flags is not None:
+            reads.flags.append((self, "_members", self._members))
 
     def _compile(self) -> Self:
         self._compiled = StaticFunction(self._call)
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Tensor | Layer) or isinstance(vars(self).get(name), Tensor | Layer):
-            vars(self)["_members"] = object()  # a trace that used the old ones is out of date
-        super().__setattr__(name, value)
+        old = vars(self).get(name)
+        if reads.log is not None and isinstance(value, Tensor) and value is not old:
+            if not (type(old) is type(value) is Tensor):
+                raise ValueError(
+                    f"to_static: a traced Layer can assign only to a dense tensor that it has, and "
+                    f"{name!r} is none; use register_buffer first, or return the value"
+                )
+            return update("to_static", old, value)
+        if reads.log is None and value is not old and name != "training":
+            vars(self)["_members"] = object()
+        if name in vars(self).get("_buffers", ()) and type(value) is Tensor:
+            is_eager = not isinstance(value._data, Value)  # then each run reads it afresh
+            value._parameter_name = value._parameter_name or (name if is_eager else None)
+        return super().__setattr__(name, value)
 
     @property
     def program(self) -> Any:

@@ -73,6 +73,8 @@ def create_parameter(
         attr = ParamAttr(attr if isinstance(attr, str) else None)
     usual = initializers.Constant() if is_bias else initializers.XavierUniform()
     first = attr.initializer or default_initializer or usual
+    if not isinstance(first, Initializer):
+        raise TypeError(f"{op}: an initializer must be one of nn.initializer; got {first!r}")
     if reads.log is not None:
         raise RuntimeError(f"{op}: make parameters, and layers, outside a function that is traced")
     if mode.block is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrt.backends.cpu import ufuncs
 from graphrt.core import dtypes
-from graphrt.core.arguments import as_int
+from graphrt.core.arguments import as_flag, as_int
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import Launch, register_op
 from graphrt.core.types import TensorType
@@ -29,7 +29,7 @@ from graphrt.ops.elementwise import (
     slopes,
 )
 from graphrt.ops.logic import isfinite, where
-from graphrt.ops.operands import Pulls, TensorLike, as_tensor
+from graphrt.ops.operands import Pulls, TensorLike, as_tensor, check_numeric
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
 from graphrt.tensor import Tensor, method, method_of
 
@@ -129,10 +129,13 @@ def isclose(
     x: TensorLike, y: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Where `abs(x - y) <= atol + rtol * abs(y)`, or both are the same infinity."""
-    x, y = (
-        cast(t, dtypes.promote(t.dtype, dtypes.float64))
-        for t in pair_of_tensors("isclose", "float", x, y)
+    pair, equal_nan = (
+        pair_of_tensors("isclose", "float", x, y),
+        as_flag("isclose", "equal_nan", equal_nan),
     )
+    for name, each in zip("xy", pair):
+        check_numeric("isclose", name, each._type)
+    x, y = (cast(each, dtypes.promote(each.dtype, dtypes.float64)) for each in pair)
     close = (x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)))
     return close | ((x != x) & (y != y)) if equal_nan else close
 

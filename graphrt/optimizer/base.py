@@ -63,8 +63,12 @@ class Optimizer:
             raise TypeError(
                 f"{self._title}: parameters must be a list; got {type(parameters).__name__}"
             )
-        for item in parameters or ():
-            self._add(item if isinstance(item, Mapping) else {"params": item})
+        items = [] if parameters is None else list(parameters)
+        if self._has_list and not items:
+            raise ValueError(f"{self._title}: parameters is empty; keep layers in an nn.LayerList")
+        self._add({"params": [x for x in items if not isinstance(x, Mapping)]})
+        for group in (x for x in items if isinstance(x, Mapping)):
+            self._add(group)
 
     def _add(self, group: Mapping[str, Any]) -> None:
         options = self._defaults | {key: x for key, x in group.items() if key != "params"}
@@ -82,6 +86,10 @@ class Optimizer:
     def _check(self, options: dict[str, Any]) -> None:
         for name, x in options.items():
             top = 1 if name.startswith("beta") else math.inf
+            if name == "grad_clip" and not (x is None or callable(x)):
+                raise TypeError(
+                    f"{self._title}: grad_clip must be such as ClipGradByNorm; got {x!r}"
+                )
             is_optional = name in ("grad_clip", "weight_decay") and (x is None or callable(x))
             if not (is_optional or (isinstance(x, int | float | np.number) and 0 <= x < top)):
                 raise ValueError(f"{self._title}: {name} must be a number in [0, {top}); got {x!r}")
@@ -123,13 +131,18 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a `.grad`."""
+        self._step(list(self._options))
+
+    def _step(self, parameters: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
         if mode.block is not None:
             raise RuntimeError(f"{self._title}.step: a Program has no .grad; use minimize")
         if not self._has_list:
             raise ValueError(f"{self._title}: outside static mode it needs parameters")
         with no_grad():
-            updates = self._updates([(x, g) for x in self._options if (g := x.grad) is not None])
+            pairs = [(x, g) for x in parameters if (g := x.grad) is not None]
+            updates = self._updates(pairs)
         training.commit(updates, training.parts(updates))
+        return pairs
 
     def minimize(
         self,
@@ -151,8 +164,11 @@ class Optimizer:
                 and all(x.grad is None for x in self._options)
             ):
                 raise ValueError(f"{op}: outside static mode, call loss.backward() first")
-            self.step()
-            return None, [(x, x.grad) for x in self._options if x.grad is not None]
+            chosen = (
+                self._options if parameters is None else set(listed(op, "parameters", parameters))
+            )
+            spared = set(listed(op, "no_grad_set", no_grad_set))
+            return None, self._step([x for x in self._options if x in chosen and x not in spared])
         with recording_beside(op, [loss]) as program, no_grad():
             if mode.block is not program._block:
                 raise RuntimeError(f"{op}: it cannot be called inside cond or while_loop")
@@ -219,7 +235,7 @@ class Optimizer:
         members: dict[int, tuple[Any, list[Tensor]]] = {}
         for x in grads:
             if (clip := self._options[x]["grad_clip"]) and (x._attr or _PLAIN).need_clip:
-                members.setdefault(id(clip), (clip, []))[1].append(x)
+                members.setdefault(id(self._options[x]), (clip, []))[1].append(x)
         for clip, group in members.values():
             grads.update(zip(group, clip([grads[x] for x in group])))
         return grads
@@ -264,8 +280,10 @@ def _stepped(
     state = {
         name: each if rows is None or not each.ndim else each[rows] for name, each in state.items()
     }
-    is_mastered = "master" in state
-    value = state.pop("master") if is_mastered else (x if rows is None else x[rows]).cast(wide)
+    value = (x if rows is None else x[rows]).cast(wide)
+    if is_mastered := "master" in state:  # which gives way where the parameter has been set since
+        master = state.pop("master")
+        value = (master.cast(x.dtype) == value).where(master, value)
     scale, decay = options.pop("rescale_grad", 1), options.pop("weight_decay")
     g = g.cast(wide) if scale == 1 else g.cast(wide) * scale
     value, state = rule(

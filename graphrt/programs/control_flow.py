@@ -47,10 +47,8 @@ def cond(
     >>> gr.static.nn.cond(x.sum() > 5, lambda: x[:1], lambda: -x)
     Tensor([1], int64[1])
     """
-    pred, functions = (
-        _as_condition("cond", "pred", pred),
-        (true_fn or type(None), false_fn or type(None)),
-    )
+    pred = _as_condition("cond", "pred", pred)
+    functions = _callables("cond", *(type(None) if x is None else x for x in (true_fn, false_fn)))
     if mode.block is None:
         return _as_tensors("cond", functions[not pred]())
     blocks = Block(mode.block, is_branch=True), Block(mode.block, is_branch=True)
@@ -79,7 +77,10 @@ def while_loop(
     """
     if not isinstance(loop_vars, list | tuple) or not any(x is not None for x in leaves(loop_vars)):
         raise TypeError(f"while_loop: loop_vars must be a list of tensors; got {loop_vars!r}")
-    state = _as_tensors("while_loop", list(loop_vars))
+    state, (cond, body) = (
+        _as_tensors("while_loop", list(loop_vars)),
+        _callables("while_loop", cond, body),
+    )
 
     def holds(state: list[Any]) -> Any:
         return cond(*_as_tensors("while_loop", state))
@@ -129,6 +130,12 @@ def repeated(
     found = apply(WHILE, [*initial, *_captured(bodies, len(initial))], *bodies, len(initial))
     outputs = list(found) if isinstance(found, tuple) else [found]
     return _assembled(state, outputs), outputs[len(initial) :]
+
+
+def _callables(op: str, *functions: Any) -> tuple[Callable[..., Any], ...]:
+    if not all(map(callable, functions)):
+        raise TypeError(f"{op}: it takes two functions; got {' and '.join(map(repr, functions))}")
+    return functions
 
 
 def _as_condition(op: str, name: str, pred: Any) -> Tensor:
@@ -267,30 +274,34 @@ def _(out: Any, pred: Tensor, *arguments: Any) -> Pulls:
     """The branch that ran is run again, and so must give what it gave."""
     *captured, true, false = arguments
     cut = len(true.graph.parameters)
-    latest: list[Any] = [None, None]  # one backward branch serves all the inputs
+    return None, *_through(pred, true, captured[:cut]), *_through(~pred, false, captured[cut:])
 
-    def through(body: Body, start: int, g: Any) -> list[Tensor | None]:
-        own, given = (
-            captured[start : start + len(body.graph.parameters)],
-            iter([g] if isinstance(g, Tensor) else g),
-        )
-        seeds = [next(given) if type_.dtype.kind == "f" else None for type_ in _types(body)]
-        found = dict(enumerate(pulled_through("cond", body.graph, own, seeds), start))
-        return [
-            None
-            if x.stop_gradient
-            else zeros_like(x)
-            if found.get(at) is None
-            else found[at].to_dense()
-            for at, x in enumerate(captured)
-        ]
 
-    def of_input(at: int, g: Any) -> Tensor:
+def _through(is_taken: Tensor, body: Body, inputs: list[Tensor]) -> list[Callable[[Any], Any]]:
+    """The rule for one branch's inputs. One backward branch serves them all."""
+    latest: list[Any] = [None, None]
+
+    def of_input(at: int, g: Any) -> Tensor | None:
+        given, found = iter([g] if isinstance(g, Tensor) else g), [None] * len(inputs)
+
+        def taken() -> list[Any]:
+            seeds = [next(given) if type_.dtype.kind == "f" else None for type_ in _types(body)]
+            found[:] = pulled_through("cond", body.graph, inputs, seeds)
+            return found
+
         if latest[0] is not g:
-            latest[:] = g, cond(pred, lambda: through(true, 0, g), lambda: through(false, cut, g))
+            latest[:] = g, cond(is_taken, taken, lambda: list(map(_nothing, inputs, found)))
         return latest[1][at]
 
-    return None, *(functools.partial(of_input, at) for at in range(len(captured)))
+    return [functools.partial(of_input, at) for at in range(len(inputs))]
+
+
+def _nothing(x: Tensor, g: Tensor | None) -> Tensor | None:
+    """A gradient of zero, of the kind that the other branch gives."""
+    if not isinstance(g, SparseTensor):
+        return None if g is None else zeros_like(x)
+    shape = x._type.shape
+    return g._rebuilt([x._zeros((1, 0), dtypes.int64), x._zeros((0, *shape[1:]), x.dtype)], shape)
 
 
 def _cond(device: str, pred: Array, *arguments: Any) -> Any:

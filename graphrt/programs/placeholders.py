@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphrt.core import arrays, dims, dtypes
-from graphrt.core.arguments import as_int
+from graphrt.core.arguments import as_int, check_choice
 from graphrt.core.dims import Dim, Poly
 from graphrt.core.dtypes import DTypeLike
 from graphrt.core.graph import Feed
@@ -87,8 +87,7 @@ def _outputs(
     name: str, type_: TensorType, layout: str, sparse_dim: int | None, index: dtypes.DType
 ) -> dict[str, TensorType]:
     """The names and types of the dense values that a feed provides."""
-    if layout not in ("dense", "coo", "csr"):
-        raise ValueError(f"data: layout must be 'dense', 'coo' or 'csr'; got {layout!r}")
+    check_choice("data", "layout", layout, ["dense", "coo", "csr"])
     if sparse_dim is not None and layout != "coo":
         raise ValueError(f"data: sparse_dim is for the layout 'coo'; got the layout {layout!r}")
     if layout == "dense":

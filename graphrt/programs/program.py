@@ -48,6 +48,7 @@ class Program:
         self._named: dict[str, Tensor] = {}  # the latest placeholders, and a loaded model's fetches
         self._updates: dict[Tensor, Update] = {}  # what each run does to parameters and the like
         self._is_for_test = False
+        self._startup: Program | None = None  # the latest that a guard paired it with
         self._running = threading.RLock()  # a run with updates has them to itself
         self._plans: dict[tuple[tuple[Result, ...], bool, str], tuple[Plan, Reader]] = {}
 
@@ -59,10 +60,14 @@ class Program:
 
     def __getstate__(self) -> dict[str, Any]:
         """`files/pickling.py` says how the nodes travel."""
-        return {name: x for name, x in vars(self).items() if name not in ("_running", "_plans")}
+        return {
+            name: x
+            for name, x in vars(self).items()
+            if name not in ("_running", "_plans", "_startup")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _running=threading.RLock(), _plans={})
+        vars(self).update(state, _running=threading.RLock(), _plans={}, _startup=None)
         _owners.setdefault(self._block, self)
 
     def clone(self, for_test: bool = False) -> Program:
@@ -235,6 +240,7 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
     for program in (main_program, startup):
         if not isinstance(program, Program):
             raise TypeError(f"program_guard: expected a Program; got {type(program).__name__}")
+    main_program._startup = startup_program or main_program._startup
     before = _defaults.main, _defaults.startup
     _defaults.main, _defaults.startup = main_program, startup
     try:
@@ -277,7 +283,7 @@ def recording_beside(op: str, tensors: Sequence[Tensor]) -> Iterator[Program]:
     if mode.block is not None and all(map(mode.block.sees, values)):
         yield default_main_program()
     elif values and (program := _owners.get(values[0].node.block)):
-        with program_guard(program):
+        with program_guard(program, program._startup):
             yield program
     else:
         raise ValueError(f"{op}: it takes the tensors of a Program; for eager ones, use grad")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from graphrt.core import dims, dtypes
+from graphrt.core.arguments import as_number
 from graphrt.core.dims import Dims
 from graphrt.core.shape import public
 from graphrt.layouts import products
@@ -87,6 +88,7 @@ def addmm(
     input: TensorLike, x: TensorLike, y: TensorLike, beta: float = 1.0, alpha: float = 1.0
 ) -> Tensor:
     """`beta * input + alpha * (x @ y)`, which is sparse if `input`, `x` and `y` all are."""
+    beta, alpha = as_number("sparse.addmm", "beta", beta), as_number("sparse.addmm", "alpha", alpha)
     terms = (as_operand("sparse.addmm", "input", input), beta), (matmul(x, y), alpha)
     first, second = (term if factor == 1 else term * factor for term, factor in terms)
     return first + second

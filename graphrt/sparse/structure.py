@@ -83,7 +83,7 @@ def gather(x: Tensor, index: TensorLike, axis: int | None = None) -> Tensor:
     x, index = expect(op, x, SparseTensor), as_indices(op, "index", index)
     if index.ndim != 1:
         raise ValueError(f"{op}: index must have one dim; got {index._type}")
-    if axis := as_axis(op, axis or 0, x.ndim):
+    if axis := as_axis(op, 0 if axis is None else axis, x.ndim):
         swap = [axis, *range(1, axis), 0, *range(axis + 1, x.ndim)]
         return in_layout_of(x, transpose(gather(transpose(as_coo(x), swap), index), swap))  # type: ignore[arg-type]
     rows, shape = (

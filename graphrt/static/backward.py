@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphrt.autograd import grad, listed
-from graphrt.programs.program import recording_beside
+from graphrt.programs.program import Program, recording_beside
 from graphrt.tensor import Tensor
 
 
@@ -29,7 +29,7 @@ def gradients(
     for number, x in enumerate(inputs):
         if x.stop_gradient:
             raise ValueError(f"{op}: set stop_gradient = False on inputs[{number}] before using it")
-    with recording_beside(op, targets):
+    with recording_beside(op, targets) as program:
         return grad(
             targets,
             inputs,
@@ -37,7 +37,7 @@ def gradients(
             True,
             True,
             allow_unused=True,
-            no_grad_vars=no_grad_set,
+            no_grad_vars=_spared(op, program, no_grad_set),
         )
 
 
@@ -58,5 +58,12 @@ def append_backward(
         )
         if loss.stop_gradient:
             raise ValueError(f"{op}: the loss depends on no tensor whose stop_gradient is False")
-        found = grad(loss, parameters, allow_unused=True, no_grad_vars=no_grad_set)
+        spared = _spared(op, program, no_grad_set)
+        found = grad(loss, parameters, allow_unused=True, no_grad_vars=spared)
     return [(x, g) for x, g in zip(parameters, found) if g is not None]
+
+
+def _spared(op: str, program: Program, items: Any) -> list[Tensor]:
+    """Tensors, or their names."""
+    listed = list(items) if isinstance(items, set) else [] if items is None else items
+    return program._fetches(f"{op}'s no_grad_set", listed)

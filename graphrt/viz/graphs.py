@@ -53,8 +53,9 @@ def draw(nodes: Sequence[Node], ends: Sequence[End], limit: int, expand: Sequenc
     picture, names = blank("program"), dict[Box, str]()
     _add_members(picture, sketch.root, names, itertools.count())
     joined: dict[tuple[str, str], dict[Value | None, None]] = collections.defaultdict(dict)
+    givers = {tail for tail, _, value in sketch.edges if value}
     for tail, head, value in sketch.edges:
-        if names[tail] != names[head]:
+        if names[tail] != names[head] and (value or tail not in givers):
             joined[names[tail], names[head]][value] = None
     for pair, values in joined.items():
         _add_edge(picture, *pair, [x for x in values if x])
@@ -106,6 +107,8 @@ class _Sketch:
         if isinstance(call.op, Group):
             loop = home.add("fused", "one loop")
             stored.update({x: constant(x, array) for x, array in call.op.scalars.items()})
+            for value in (x for x in call.inputs if x not in made):
+                self._place(stored[value], home, made)
             for each in call.op.calls:
                 self._call(each, loop, made, stored)
             return
@@ -116,7 +119,8 @@ class _Sketch:
         bodies = {
             name: x for name, x in call.op.name_attrs(call.attrs).items() if isinstance(x, Body)
         }
-        title = " ".join([call.op.name, *(format_elements(stored[x].array) for x in numbers)])
+        shown = (format_elements(stored[x].array) if x in numbers else "·" for x in call.inputs)
+        title = f"{call.op.name} ({', '.join(shown)})" if numbers else call.op.name
         box = Box(
             _kind(call, bool(bodies)), [title, *([] if bodies else format_attrs(call, brief=True))]
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -52,6 +53,7 @@ def open_up(root: Scope, limit: int, wanted: Sequence[str]) -> None:
         runs = (x for x in scope.members if isinstance(x, Scope) and known[name] in x.members)
         forced += [*runs, known[name]]
         _divide(known[name], limit)
+    is_large = sum(1 for _ in root.boxes()) > limit
     shown, waiting = 1, collections.deque(forced)
     while waiting:
         scope = waiting.popleft()
@@ -59,7 +61,16 @@ def open_up(root: Scope, limit: int, wanted: Sequence[str]) -> None:
         if not scope.is_open and (scope in forced or shown + len(scope.members) - 1 <= limit):
             scope.is_open, shown = True, shown + len(scope.members) - 1
             if scope not in forced[:-1]:
-                waiting += (member for member in scope.members if isinstance(member, Scope))
+                inner = [member for member in scope.members if isinstance(member, Scope)]
+                waiting += _one_of_each_kind(inner) if is_large else inner
+
+
+def _one_of_each_kind(scopes: list[Scope]) -> list[Scope]:
+    """`layer.0` stands for `layer.1` and the rest."""
+    kinds: dict[str, Scope] = {}
+    for scope in scopes:
+        kinds.setdefault(re.sub(r"\d+", "", scope.name), scope)
+    return list(kinds.values())
 
 
 def _divide(scope: Scope, limit: int) -> None:

@@ -115,3 +115,55 @@ def test_a_clone_for_testing_drops_nothing_and_updates_nothing():
         draws.append(found.tolist())
     assert draws[0] == draws[2] != draws[1] and set(found.ravel()) == {0, 2, 4}
     assert weight.tolist() == layer.weight.tolist() != before
+
+
+def test_freezing_for_a_while_loses_no_gradient():
+    net, x = gr.nn.Linear(1, 1), gr.ones([1, 1])
+    first = net(x)
+    net.weight.stop_gradient = True
+    second = net(x)
+    net.weight.stop_gradient = False
+    (first + second + net(x)).backward()
+    assert net.weight.grad.item() == 2
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_traced_layer_updates_its_buffers_without_tracing_again(in_place):
+    class Counter(gr.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("count", gr.zeros([]))
+
+        def forward(self, x):
+            if in_place:
+                self.count += x
+            else:
+                self.count = self.count + x
+            return x
+
+    net, programs = gr.jit.to_static(Counter()), set()
+    for _ in range(3):
+        net(gr.ones([]))
+        programs.add(net.program)
+    assert (net.state_dict()["count"].item(), len(programs)) == (3, 1)
+
+
+def test_a_traced_layer_cannot_keep_a_new_tensor():
+    net = gr.nn.Layer()
+    with pytest.raises(ValueError, match="register_buffer first"):
+        gr.jit.to_static(lambda x: setattr(net, "kept", x * 2))(gr.ones([]))
+    assert not hasattr(net, "kept")
+
+
+def test_a_trace_of_forward_sees_new_attributes():
+    class Net(gr.nn.Layer):
+        @gr.jit.to_static
+        def forward(self, x):
+            return self.inner(x) * self.factor
+
+    net, x = Net(), gr.ones([1, 1])
+    for net.inner, net.factor in (gr.nn.ReLU(), 2), (gr.nn.Linear(1, 1), 2):
+        net(x)
+    net.factor = 3
+    net(x).backward()
+    assert net.inner.weight.grad.item() == 3

@@ -203,3 +203,63 @@ def test_memory_stays_flat(is_static, on_cpu):
 def test_mistakes_are_named(make, kind, match):
     with pytest.raises(kind, match=match):
         make(gr.to_tensor(1.0, stop_gradient=False))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, gr.jit.to_static])
+def test_a_sparse_gradient_stays_sparse_through_cond(wrap):
+    table = gr.nn.Embedding(3, 1, sparse=True)
+
+    def loss(i):
+        return gr.static.nn.cond(i.sum() > 0, lambda: table(i).sum(), lambda: table(i + 2).sum())
+
+    for i in 1, 0:
+        wrap(loss)(gr.to_tensor([i])).backward()
+    assert table.weight.grad.coalesce().indices().tolist() == [[1, 2]]
+
+
+def ones(count):
+    return [gr.to_tensor(1.0, stop_gradient=False) for _ in range(count)]
+
+
+def test_minimize_takes_a_choice_of_parameters_eagerly_too():
+    a, b, c = parameters = ones(3)
+    (loss := a * b * c).backward()
+    gr.optimizer.SGD(0.5, parameters).minimize(loss, parameters=[a, b], no_grad_set={b})
+    assert [x.item() for x in parameters] == [0.5, 1, 1]
+
+
+def test_each_group_is_clipped_apart():
+    a, b = ones(2)
+    (a + b).backward()
+    groups = [{"params": [a]}, {"params": [b]}]
+    gr.optimizer.SGD(1, groups, grad_clip=gr.nn.ClipGradByGlobalNorm(1)).step()
+    assert (a.item(), b.item()) == (0, 0)
+
+
+def test_a_value_that_is_set_replaces_the_master_copy():
+    x = gr.to_tensor(1, "float16", stop_gradient=False)
+    optimizer = gr.optimizer.SGD(1, [x], multi_precision=True)
+    (x * 1).backward()
+    optimizer.step()
+    x.set_value(100)
+    optimizer.step()
+    assert x.item() == 99
+
+
+def test_startup_resets_an_optimizer_that_came_after_the_guard():
+    with gr.static.program_guard(main := gr.static.Program(), startup := gr.static.Program()):
+        x, y = (gr.create_parameter([], is_bias=True) for _ in "xy")
+        loss = x + y
+    gr.optimizer.Momentum(1).minimize(loss, no_grad_set={y.name})
+    for program in startup, main, startup, main:
+        gr.static.Executor().run(program)
+    assert (x.item(), y.item()) == (-1, 0)
+
+
+def test_arguments_that_would_train_nothing_or_backward_are_refused():
+    with pytest.raises(ValueError, match="parameters is empty"):
+        gr.optimizer.SGD(0.1, [])
+    with pytest.raises(TypeError, match="grad_clip"):
+        gr.optimizer.SGD(0.1, ones(1), grad_clip=1.0)
+    with pytest.raises(ValueError, match="clip_norm"):
+        gr.nn.ClipGradByGlobalNorm(-1)

@@ -64,3 +64,48 @@ def test_the_optimised_graph_boxes_each_fused_group_and_the_source_names_its_ops
     box = program.draw(optimized=True).source.split("subgraph cluster")[1].split("\t}")[0]
     assert "one loop" in box and "multiply" in box and "tanh" in box and "sort" not in box
     assert "multiply tanh" in program.source() and "tanh(v" in program.source()
+
+
+def tower(layers, scoped):
+    with gr.static.program_guard(program := gr.static.Program()):
+        x = gr.static.data("x", [None])
+        for number in range(layers):
+            with gr.static.name_scope(f"layer{number}" * scoped):
+                for _ in range(20):
+                    x = x.sort() if number == 77 else x.tanh()
+    return program
+
+
+@pytest.mark.parametrize("scoped", [True, False])
+def test_two_thousand_nodes_close_into_few_boxes(scoped):
+    source = tower(100, scoped).draw().source
+    assert source.count("fillcolor") <= 80 and "feed x" in source and " ops: tanh" in source
+
+
+def test_a_scope_can_be_opened():
+    program = tower(100, True)
+    assert program.draw(expand="layer77").source.count('label="sort') == 20
+    with pytest.raises(ValueError, match="no scope 'nothing'"):
+        program.draw(expand="nothing")
+
+
+@needs_dot
+def test_a_notebook_shows_bodies_gradients_and_updates():
+    with gr.static.program_guard(program := gr.static.Program(), gr.static.Program()):
+        y = gr.nn.Linear(2, 2)(gr.static.data("x", [None, 2], layout="csr"))
+        gr.optimizer.SGD().minimize(gr.static.nn.cond(y.sum() > 0, y.erf, y.sin))
+        gr.static.nn.while_loop(lambda x: x.sum() < 0, gr.abs, [y.detach()])
+    svg = program._repr_mimebundle_()["image/svg+xml"]
+    for text in ">true<", ">erf<", ">body<", ">abs<", ">backward<", "update linear_":
+        assert text in svg
+
+
+def test_a_notebook_without_dot_shows_text(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "topk(scores" in ranking()[0]._repr_mimebundle_()["text/plain"]
+
+
+def test_a_sparse_matrix_of_any_size_shows_its_pattern():
+    corners = gr.sparse.sparse_coo_tensor([[0, 10**18], [0, 10**18]], [1, 1])._repr_html_()
+    assert "M0 0h1v1h-1zM63 63h1v1h-1z" in corners and "2 entries" in corners
+    assert "0 entries" in gr.zeros([0, 3]).to_sparse_csr()._repr_html_()

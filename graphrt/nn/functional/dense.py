@@ -7,7 +7,7 @@ import numpy as np
 
 from graphrt.composites.statistics import in_floats, norm
 from graphrt.core import dtypes
-from graphrt.core.arguments import as_axis, as_flag, as_int
+from graphrt.core.arguments import as_axis, as_flag, as_int, as_number, check_choice
 from graphrt.core.dtypes import DTypeLike
 from graphrt.core.shape import public
 from graphrt.dispatch import apply, beside
@@ -35,7 +35,9 @@ from graphrt.tensor import Tensor
 
 def gelu(x: TensorLike, approximate: bool | str = False) -> Tensor:
     """`x` times the normal distribution function of `x`; if `approximate`, by tanh."""
-    by_tanh = approximate == "tanh" if approximate in ("none", "tanh") else approximate
+    by_tanh = (
+        {"none": False, "tanh": True}.get(approximate) if type(approximate) is str else approximate
+    )
     return _gelu(as_tensor("gelu", "x", x), as_flag("gelu", "approximate", by_tanh))
 
 
@@ -85,7 +87,7 @@ def _silu(x: Tensor) -> Tensor:
 
 def softplus(x: TensorLike, beta: float = 1, threshold: float = 20) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, or `x` where `beta * x` is past `threshold`."""
-    x = as_tensor("softplus", "x", x)
+    x, beta = as_tensor("softplus", "x", x), as_number("softplus", "beta", beta)
     return where(x * beta > threshold, x, -log_sigmoid(x * -beta) / beta)
 
 
@@ -115,10 +117,7 @@ def dropout(
     x = as_tensor(op, "x", x)
     if not isinstance(p, int | float | np.floating) or not 0 <= p <= 1:
         raise ValueError(f"{op}: p must be a number in [0, 1]; got {p!r}")
-    if mode not in ("upscale_in_train", "downscale_in_infer"):
-        raise ValueError(
-            f"{op}: mode must be 'upscale_in_train' or 'downscale_in_infer'; got {mode!r}"
-        )
+    check_choice(op, "mode", mode, ["upscale_in_train", "downscale_in_infer"])
     p = float(p)
     scales = (1 / (1 - p or 1), 1.0) if mode == "upscale_in_train" else (1.0, 1 - p)
     if not (p and as_flag(op, "training", training)):

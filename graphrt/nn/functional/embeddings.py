@@ -4,7 +4,7 @@ from functools import partial
 
 from graphrt.composites.quantization import real
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import as_flag, as_int
+from graphrt.core.arguments import as_flag, as_int, check_choice
 from graphrt.core.registry import DEVICES, register_op
 from graphrt.core.shape import public
 from graphrt.dispatch import apply, beside
@@ -107,10 +107,7 @@ def embedding_bag(
     [[3.0], [4.0]]
     """
     op, factors = "embedding_bag", per_sample_weights
-    if mode not in ("sum", "mean", "max") or (factors is not None and mode != "sum"):
-        raise ValueError(
-            f"{op}: mode must be 'sum', or without weights 'mean' or 'max'; got {mode!r}"
-        )
+    check_choice(op, "mode", mode, ["sum", "mean", "max"] if factors is None else ["sum"])
     weight = _as_table(op, weight)
     ids = apply(IDS, (as_indices(op, "input", input),), weight._type.shape[0], op)
     if factors is not None:

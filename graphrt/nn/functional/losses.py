@@ -3,7 +3,7 @@
 from graphrt.composites.picking import take_along_axis
 from graphrt.composites.statistics import logsumexp
 from graphrt.core import dtypes
-from graphrt.core.arguments import as_axis, as_flag, as_int
+from graphrt.core.arguments import as_axis, as_flag, as_int, check_choice
 from graphrt.core.shape import public
 from graphrt.dispatch import apply
 from graphrt.jit import fused
@@ -18,8 +18,7 @@ from graphrt.tensor import Tensor
 
 
 def _checked(op: str, reduction: str) -> str:
-    if not isinstance(reduction, str) or reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"{op}: reduction must be 'mean', 'sum' or 'none'; got {reduction!r}")
+    check_choice(op, "reduction", reduction, ["mean", "sum", "none"])
     return reduction
 
 
@@ -77,7 +76,9 @@ def _binary(
     label = cast(label, x.dtype) if x.dtype.kind == "f" else label
     shared = log_sigmoid(where(x < 0, -x, x))  # of the two terms, neither of which cancels
     losses = (1 - label) * (where(x < 0, 0, x) - shared)
-    losses -= (label if positive is None else label * positive) * (where(x < 0, x, 0) + shared)
+    losses = losses - (label if positive is None else label * positive) * (
+        where(x < 0, x, 0) + shared
+    )
     return _reduced(losses if weight is None else losses * weight, reduction)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrt.backends.cpu import memory, threads
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import are_axes, as_axis, as_int, is_axis
+from graphrt.core.arguments import are_axes, as_axis, as_int, check_choice, is_axis
 from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.registry import Launch, register_op
@@ -125,8 +125,7 @@ def pad(x: TensorLike, pad: SizesLike, mode: str = "constant", value: TensorLike
     x, counts = as_tensor("pad", "x", x), as_sizes("pad", "pad", pad)
     if len(counts) % 2 or len(counts) > 2 * x.ndim:
         raise ValueError(f"pad: pad must hold up to {x.ndim} pairs of counts; got {list(counts)}")
-    if mode != "constant" and mode not in _PAD_MODES:
-        raise ValueError(f"pad: mode must be 'constant' or one of {list(_PAD_MODES)}; got {mode!r}")
+    check_choice("pad", "mode", mode, ["constant", *_PAD_MODES])
     pairs = tuple(zip(counts[::2], counts[1::2]))
     if len(pairs) < x.ndim:
         pairs = ((0, 0),) * (x.ndim - len(pairs)) + pairs[::-1]

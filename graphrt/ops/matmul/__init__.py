@@ -29,7 +29,9 @@ def matmul(
     >>> gr.matmul(gr.to_tensor([[1, 2], [3, 4]]), gr.to_tensor([1, 10]))
     Tensor([21, 43], int64[2])
     """
-    if not (transpose_x or transpose_y):
+    swap_x = as_flag("matmul", "transpose_x", transpose_x)
+    swap_y = as_flag("matmul", "transpose_y", transpose_y)
+    if not (swap_x or swap_y):
         if isinstance(x, Tensor) and x.is_sparse():
             return x.__matmul__(y)
         if isinstance(y, Tensor) and y.is_sparse():
@@ -40,9 +42,7 @@ def matmul(
         check_numeric("matmul", "y", y._type)
         dtype = dtypes.promote(x.dtype, y.dtype)
         x, y = cast(x, dtype), cast(y, dtype)
-    swap_x = as_flag("matmul", "transpose_x", transpose_x) and x._data.ndim > 1
-    swap_y = as_flag("matmul", "transpose_y", transpose_y) and y._data.ndim > 1
-    return apply(MATMUL, (x, y), swap_x, swap_y)
+    return apply(MATMUL, (x, y), swap_x and x._data.ndim > 1, swap_y and y._data.ndim > 1)
 
 
 @method

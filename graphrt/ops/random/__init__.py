@@ -7,7 +7,7 @@ import numpy as np
 
 from graphrt.backends.cpu import memory
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import as_int
+from graphrt.core.arguments import as_int, as_number
 from graphrt.core.dims import Dim, Dims
 from graphrt.core.dtypes import Array, DType, DTypeLike
 from graphrt.core.loading import LOADING
@@ -53,6 +53,7 @@ def uniform(
     shape: SizesLike, dtype: DTypeLike | None = None, min: float = 0.0, max: float = 1.0
 ) -> Tensor:
     """Uniform numbers from `min` to below `max`."""
+    min, max = as_number("uniform", "min", min), as_number("uniform", "max", max)
     drawn = _floats("uniform", "uniform", shape, dtype)
     last = np.nextafter(drawn.dtype.type(max), drawn.dtype.type(min))  # rounding could reach `max`
     return (minimum if min < max else maximum)(drawn * (max - min) + min, float(last))

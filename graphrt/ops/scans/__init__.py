@@ -46,7 +46,7 @@ def cumsum(x: TensorLike, axis: int | None = None, dtype: DTypeLike | None = Non
     x = as_tensor("cumsum", "x", x)
     x = x if dtype is None else cast(x, dtype)
     x = flatten(x) if axis is None else x
-    totals = apply(CUMSUM, (x,), as_axis("cumsum", axis or 0, x.ndim))
+    totals = apply(CUMSUM, (x,), as_axis("cumsum", 0 if axis is None else axis, x.ndim))
     return totals if dtype is None else cast(totals, dtype)
 
 

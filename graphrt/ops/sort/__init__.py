@@ -4,7 +4,7 @@ Ties go to the lower index, also when descending. Every NaN is largest, and -0.0
 """
 
 from graphrt.core import dims, dtypes
-from graphrt.core.arguments import as_axis, as_flag, is_axis
+from graphrt.core.arguments import as_axis, as_flag, check_choice, is_axis
 from graphrt.core.dims import Dim
 from graphrt.core.dtypes import DType, DTypeLike, name_of
 from graphrt.core.registry import register_op
@@ -76,8 +76,7 @@ def topk(
     (Tensor([0.9, 0.5], float32[2]), Tensor([1, 2], int64[2]))
     """
     x = x if type(x) is Tensor else as_tensor("topk", "x", x)
-    if not isinstance(ret_type, str) or ret_type not in ("both", "values", "indices"):
-        raise ValueError(f"topk: ret_type must be 'both', 'values' or 'indices'; got {ret_type!r}")
+    check_choice("topk", "ret_type", ret_type, ("both", "values", "indices"))
     values, indices = apply(
         TOPK,
         (x,),
