@@ -29,7 +29,7 @@ _PACKAGES = "numpy", "numba", "safetensors", "graphviz", "onnx", "distributed", 
 
 
 def _load(path: str) -> list[Any]:
-    is_onnx = path.lower().endswith(".onnx")
+    is_onnx = path.endswith(".onnx") or (Path(path).is_file() and not path.endswith(SUFFIX))
     return gr.onnx.load(path) if is_onnx else gr.static.load_inference_model(path)
 
 
@@ -58,7 +58,9 @@ def draw(args: argparse.Namespace) -> None:
         program.draw(fetches, optimized=args.optimized, expand=args.expand),
         Path(args.output).suffix[1:],
     )
-    content = picture.source.encode() if kind in ("dot", "gv") else picture.pipe(format=kind)
+    if kind not in ("svg", "png", "pdf", "dot"):
+        raise ValueError(f"the output must end in .svg, .png, .pdf or .dot; got {args.output}")
+    content = picture.source.encode() if kind == "dot" else picture.pipe(format=kind)
     with replacing(args.output) as draft:
         draft.write_bytes(content)
 

@@ -67,7 +67,8 @@ def test_clearing_the_cache_deletes_only_kernels(tmp_path, monkeypatch, capsys):
         ("run best --feed x=best.graphrt", "best.graphrt holds no .npy"),
         ("bench links", "give --feed links="),
         ("convert best -o best.txt", "must end in .graphrt or .onnx"),
-        ("draw best -o graph.what", "what"),
+        ("draw best -o graph.what", "must end in .svg"),
+        ("run best --feed x=x.npy -o .", "no regular file"),
     ],
 )
 def test_an_error_is_one_line(capsys, command, cause):

@@ -65,11 +65,14 @@ def test_a_stream_is_read_only_a_window_ahead_and_nothing_stays(client):
     assert "graphrt" not in str(client.run(lambda dask_worker: list(dask_worker.plugins)))
 
 
-def test_an_error_comes_in_its_turn(client):
+@pytest.mark.parametrize(
+    ("bad", "cause"), [({"ids": [100]}, r"is 100.*test_distributed\.py"), ({"id": 1}, "named 'id'")]
+)
+def test_an_error_comes_in_its_turn(client, bad, cause):
     program, _, fetches = lookup()
-    results = gr.distributed.map(client, program, [{"ids": [1]}, {"ids": [100]}], fetches)
+    results = gr.distributed.map(client, program, [{"ids": [1]}, bad], fetches)
     assert next(results)[0].tolist() == [2]
-    with pytest.raises(IndexError, match=r"is 100.*test_distributed\.py"):
+    with pytest.raises((IndexError, ValueError), match=cause):
         next(results)
 
 
@@ -90,15 +93,15 @@ def test_a_sharded_search_is_that_of_one_machine(client, kind):
     given = [rows[:1472].copy, rows[1472:].copy] if kind == "loaded" else given
     table = gr.distributed.ShardedTable(client, given, 3)
     for k, largest in (100, True), (2000, False):
-        wanted = gr.topk(queries @ whole.T, k, largest=largest)
+        wanted = gr.topk(queries[:count] @ whole.T, k, largest=largest)
         found = table.topk(queries[:count], k, largest)
-        assert [x.tolist() for x in found] == [x[:count].tolist() for x in wanted]
+        assert [x.tolist() for x in found] == [x.tolist() for x in wanted]
     with pytest.raises(ValueError, match="at most the number of rows, 3000"):
         table.topk(queries, 3001)
 
 
 def test_the_shards_of_a_killed_worker_come_back(client):
     client.wait_for_workers(2)
-    table = gr.distributed.ShardedTable(client, np.arange(640.0)[:, None] % 64, 10)
+    table = gr.distributed.ShardedTable(client, np.arange(1280.0)[:, None] % 128, 10)
     kill_a_worker(client)
-    assert table.topk(np.ones((1, 1)), 10)[1].tolist() == [list(range(63, 640, 64))]
+    assert table.topk(np.ones((1, 1)), 10)[1].tolist() == [list(range(127, 1280, 128))]

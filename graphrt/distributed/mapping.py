@@ -89,19 +89,30 @@ def _shown(results: Iterator[list[Any]], **options: Any) -> Iterator[list[Any]]:
     yield from tqdm(results, **options)
 
 
+def _until_fault(feeds: Iterator[Any], faults: list[Exception]) -> Iterator[Any]:
+    """The stream's own error waits for the results of the feeds before it."""
+    try:
+        yield from feeds
+    except Exception as error:
+        faults.append(error)
+
+
 def _results(
     client: Client, resident: _Resident, feeds: Iterator[Any], ahead: int
 ) -> Iterator[list[Any]]:
     name, running = f"graphrt-{uuid.uuid4().hex}", collections.deque[Any]()
+    faults: list[Exception] = []
     try:
         client.register_plugin(resident, name)
-        for number, feed in enumerate(feeds):
+        for number, feed in enumerate(_until_fault(feeds, faults)):
             parcel = _Parcel(copy.deepcopy(feed))  # the caller may fill the same arrays again
             running.append(client.submit(_run, name, parcel, key=f"{name}-{number}"))
             if len(running) >= ahead:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+        if faults:
+            raise faults[0]
     finally:
         if client.status == "running":
             client.cancel(list(running))

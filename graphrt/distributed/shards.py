@@ -16,8 +16,8 @@ from graphrt.dispatch import mode_set
 from graphrt.jit import fused
 from graphrt.layouts.quantized import Quantized
 from graphrt.layouts.scipy_io import is_scipy
-from graphrt.ops.joining import concat, pad
-from graphrt.ops.matmul import MIN_OWN_COLUMNS, MIN_OWN_ROWS, MIN_OWN_WORK
+from graphrt.ops.joining import concat
+from graphrt.ops.matmul import MANY_COLUMNS
 from graphrt.tensor import Tensor
 
 _OP = "ShardedTable"
@@ -102,7 +102,7 @@ class ShardedTable:
 def _spans(shape: Sequence[int], count: int) -> list[slice]:
     if len(shape) != 2 or count < 1:
         raise ValueError(f"{_OP}: it needs a matrix, and a shard; got {list(shape)} and {count}")
-    cuts = threads.even_cuts(shape[0], min(count, shape[0] // MIN_OWN_COLUMNS))
+    cuts = threads.even_cuts(shape[0], min(count, shape[0] // MANY_COLUMNS))
     return list(itertools.starmap(slice, itertools.pairwise(cuts)))
 
 
@@ -116,14 +116,8 @@ def _loaded(load: Callable[[], Any]) -> Tensor:
 
 
 def _search(rows: Tensor, score: Any, queries: Tensor, k: int, largest: bool) -> tuple[Any, ...]:
-    count = len(queries)
     with threads.alone():
-        if score is inner_products and not (queries.is_sparse() or rows.is_sparse()):
-            # BLAS, which takes thin and small products, rounds a row by its place in the shard.
-            least = max(MIN_OWN_ROWS, -(-MIN_OWN_WORK // (rows.size or MIN_OWN_WORK)))
-            queries = pad(queries, [0, max(least - count, 0), 0, 0])
-        best = _best(score, queries, rows, min(k, len(rows)), largest)
-        return len(rows), *(x[:count] for x in best)
+        return len(rows), *_best(score, queries, rows, min(k, len(rows)), largest)
 
 
 @fused

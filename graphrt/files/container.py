@@ -32,6 +32,8 @@ class Unreadable(ValueError):
 def replacing(path: PathLike) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` once it is whole and on the disk."""
     target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise OSError(f"cannot replace {path}, which is no regular file")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{os.urandom(8).hex()}.part")
     draft.touch()

@@ -64,7 +64,7 @@ class Layer:
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
         if reads.log is not None and isinstance(value, Tensor) and value is not old:
-            if not (type(old) is type(value) is Tensor):
+            if type(old) is not Tensor or type(value) is not Tensor:
                 raise ValueError(
                     f"to_static: a traced Layer can assign only to a dense tensor that it has, and "
                     f"{name!r} is none; use register_buffer first, or return the value"

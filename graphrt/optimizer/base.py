@@ -184,7 +184,7 @@ class Optimizer:
             with name_scope(self._title):
                 program._updates |= self._updates(pairs)
         if reads.log is None:
-            startup = default_startup_program() if startup_program is None else startup_program
+            startup = startup_program or program._startup or default_startup_program()
             with program_guard(startup):
                 for x in (x for x, _ in pairs if x in startup._updates):
                     startup._updates |= {

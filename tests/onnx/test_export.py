@@ -95,3 +95,15 @@ def test_all_that_cannot_go_out_is_listed_and_nothing_is_written(tmp_path):
         ):
             gr.onnx.export(tmp_path / "m.onnx", [words, z], [words.sort(), z.exp()])
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: x[-5::-1], [1, 2, 3]),
+        (lambda x: x.sum(), [[1700000000123456789, 1]]),
+        (lambda x: x.sigmoid().log(), [-25.0, -19.0]),
+    ],
+)
+def test_corners_in_which_onnx_or_its_runtime_differs(tmp_path, function, x):
+    check(tmp_path / "model.onnx", gr.testing.Case("", function, [x], None), "static")

@@ -117,3 +117,26 @@ def test_external_data_must_lie_beside_the_model(tmp_path):
     path.write_bytes(proto.SerializeToString())
     with pytest.raises(ValueError, match="cannot read the tensor 'w'"):
         gr.onnx.load(path)
+
+
+def test_pytorchs_squeeze_of_an_unknown_dim():
+    text = """g (float[None, None] x) => (float[?] y) <int64[1] one = {1}> {
+        width = Shape<start = 1>(x)
+        is_one = Equal(width, one)
+        y = If(is_one) <then_branch = a () => (float[?] r) { r = Squeeze(x, one) },
+                        else_branch = b () => (float[?, ?] s) { s = Identity(x) }> }"""
+    assert run(model(text), x=[[1], [2]])[0].tolist() == [1, 2]
+    with pytest.raises(ValueError, match="must"):
+        run(model(text), x=[[1, 2]])
+
+
+@pytest.mark.parametrize(
+    ("node", "opset", "expected"),
+    [
+        ('Einsum<equation = "ij,ij->i">(x, y)', 12, [8]),
+        ("MeanVarianceNormalization<axes = [1]>(x)", 11, [[-1, 1]]),
+    ],
+)
+def test_a_size_that_broadcasts_and_an_old_function_body(node, opset, expected):
+    proto = model(f"g (float[1, n] x, float[1, m] y) => (float z) {{ z = {node} }}", opset)
+    assert run(proto, x=[[1, 3]], y=[[2]])[0].tolist() == expected

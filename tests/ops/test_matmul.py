@@ -73,3 +73,4 @@ def test_a_score_depends_on_neither_its_place_nor_the_layout(on_cpu, inner):
     x, y = (rng.standard_normal((n, inner), np.float32) for n in (50, 333))
     whole = gr.matmul(x, y, transpose_y=True).numpy()
     assert gr.matmul(x[7:20], y[41:].T).numpy().tobytes() == whole[7:20, 41:].tobytes()
+    assert gr.matmul(x[7], y[41:].T).numpy().tobytes() == whole[7, 41:].tobytes()

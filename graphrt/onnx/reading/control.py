@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from graphrt.dispatch import apply
 from graphrt.onnx.reading import known, reads
+from graphrt.ops.checks import SAME_SIZES
 from graphrt.ops.creation import full
+from graphrt.ops.operands import as_size
 from graphrt.programs.control_flow import Mismatch, cond, repeated
 from graphrt.tensor import Tensor
 
@@ -20,9 +23,17 @@ def _alike(function: Callable[..., Any], *arguments: Any) -> Any:
 
 @reads("If")
 def _(pred: Tensor, then_branch: Body, else_branch: Body) -> list[Tensor]:
-    if known.constant(pred) is None:
+    if known.constant(pred) is not None:
+        return then_branch() if known.numbers("pred", pred)[0] else else_branch()
+    if _only_ops(then_branch) != {"Squeeze"} or _only_ops(else_branch):
         return _alike(cond, pred, then_branch, else_branch)
-    return then_branch() if known.numbers("pred", pred)[0] else else_branch()
+    # This is how PyTorch squeezes a dim of unknown size. As in `squeeze`, it must turn out to be 1.
+    holds = as_size("If", "pred", pred.cast("int64"))
+    return [apply(SAME_SIZES, (x,), (holds,), (1,), "an If that squeezes") for x in then_branch()]
+
+
+def _only_ops(body: Any) -> set[str]:
+    return {node.op_type for node in body.args[0].node} - {"Constant", "Identity"}
 
 
 def _loop(count: Any, going: Any, state: Sequence[Tensor], step: Body) -> list[Tensor]:

@@ -91,12 +91,15 @@ def _placeholder(declared: onnx.ValueInfoProto, shape: Any) -> Tensor:
     if shape is None and not type_.HasField("shape"):
         raise known.NeedsValue(f"{_OP}: graphrt needs the rank of the input {declared.name!r}")
     dims = [
-        x.dim_value
-        if x.HasField("dim_value") and x.dim_value >= 0
-        else x.dim_param.strip("?") or None
+        x.dim_value if x.HasField("dim_value") and x.dim_value >= 0 else _name_of(x.dim_param)
         for x in type_.shape.dim
     ]
     return data(declared.name, dims if shape is None else shape, elements.dtype_of(type_.elem_type))
+
+
+def _name_of(dim: str) -> str | None:
+    """Some exporters write one word for every dim that is unknown."""
+    return dim if dim.isidentifier() and dim.lower() not in ("none", "unk", "dynamic") else None
 
 
 def _fetch(x: Any, name: str) -> Tensor:
@@ -201,6 +204,8 @@ class _Reader:
             schema = defs.get_schema(op, self.opsets[domain], domain)
             defaults = [x.default_value for x in schema.attributes.values() if x.default_value.type]
             function = _body_of(schema, self.opsets[domain], node, inputs, given)
+            for each in function.opset_import:  # ONNX keeps its bodies true to later opsets
+                each.version = each.version if each.domain else max(each.version, FIRST_OPSET)
             return self._call(function, defaults, inputs, given)
         names = _parameters(READERS[op])
         if unknown := sorted(given.keys() - names):

@@ -170,9 +170,9 @@ def _(
 
 @reads("DynamicQuantizeLinear")
 def _(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low, high = x.min().clip(None, 0), x.max().clip(0)
-    scale = where(high > low, (high - low) / 255, 1)
-    zero = _saturated(-low / scale, 0, dtypes.uint8)
+    low, high = (apply(PEAK, (side,), None, False).clip(0) for side in (-x, x))
+    scale = where(high + low > 0, (high + low) / 255, 1)
+    zero = _saturated(low / scale, 0, dtypes.uint8)
     return _saturated(x / scale, zero, dtypes.uint8), scale, zero
 
 

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from graphrt.core import dims, dtypes
+from graphrt.core.dims import Dim
 from graphrt.core.graph import Call, Value
+from graphrt.core.shape import public
 from graphrt.dispatch import apply
 from graphrt.onnx.elements import dtype_of
 from graphrt.onnx.reading import READERS, known, reads
 from graphrt.ops import arithmetic, functions, logic, reduction
-from graphrt.ops.creation import arange
+from graphrt.ops.creation import arange, full
 from graphrt.ops.joining import pad
 from graphrt.ops.layout import reshaped
 from graphrt.ops.logic import where
@@ -261,10 +263,20 @@ def _contracted(x: Tensor, term: str, needed: str) -> tuple[Tensor, str]:
     return x, "".join(letter for letter in term if letter in needed)
 
 
+def _stretched(x: Tensor, axis: int, size: Dim) -> Tensor:
+    return where(full([public(size), *[1] * (x.ndim - 1 - axis)], True), x, x)
+
+
 def _joined(x: Tensor, first: str, y: Tensor, second: str, needed: str) -> tuple[Tensor, str]:
     batch = [c for c in first if c in second and c in needed]
     inner = [c for c in first if c in second and c not in needed]
     rows, columns = [c for c in first if c not in second], [c for c in second if c not in first]
+    for c in inner:  # a size of 1 broadcasts
+        (i, own), (j, other) = (
+            (t.index(c), z._type.shape[t.index(c)]) for z, t in ((x, first), (y, second))
+        )
+        if own != other:
+            x, y = _stretched(x, i, other), _stretched(y, j, own)
 
     def matrices(x: Tensor, term: str, *groups: list[str]) -> Tensor:
         x = x.transpose([term.index(c) for group in (batch, *groups) for c in group])

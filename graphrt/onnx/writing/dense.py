@@ -15,7 +15,7 @@ from graphrt.onnx.writing.nodes import Nodes, Shared, declared
 from graphrt.ops.indexing import WHOLE, without_ellipsis
 from graphrt.ops.promotion import common_dtype
 
-_FUNCTIONS = "exp log sigmoid erf sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh sqrt"
+_FUNCTIONS = "exp log erf sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh sqrt"
 _ELEMENTWISE = {name: name.title() for name in _FUNCTIONS.split()}
 _ELEMENTWISE |= {name: name.title() for name in ("add", "neg", "abs", "reciprocal", "pow", "round")}
 _ELEMENTWISE |= {"subtract": "Sub", "multiply": "Mul", "divide": "Div"}
@@ -180,7 +180,11 @@ def _(nodes: Nodes, call: Call, x: str, key: Any) -> str:
                 raise NotImplementedError("a slice whose step is not known")
             ends = (0, dtypes.INT64_MAX) if (step or 1) > 0 else (-1, -dtypes.INT64_MAX)
             bounds = [end if n is None else n for n, end in zip((start, stop), ends)]
-            x = nodes.Slice(x, *(nodes.sizes([n]) for n in (*bounds, axis, step or 1)))
+            first, last, *rest = (nodes.sizes([n]) for n in (*bounds, axis, step or 1))
+            if start is not None and (step or 1) < 0:  # from before the axis, ONNX starts at 0
+                is_before = nodes.Less(first, nodes.Neg(nodes.Shape(x, start=axis, end=axis + 1)))
+                last = nodes.Where(is_before, nodes.constant(0), last)
+            x = nodes.Slice(x, first, last, *rest)
     return x
 
 

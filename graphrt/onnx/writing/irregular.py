@@ -15,7 +15,7 @@ from graphrt.ops import random
 from graphrt.ops.creation import arange, full, zeros
 from graphrt.ops.gather import resolve_axes
 from graphrt.ops.indexing import READ, WHOLE, picked_axis, without_ellipsis
-from graphrt.ops.joining import concat
+from graphrt.ops.joining import concat, pad
 from graphrt.ops.layout import FLATTEN, UNIT_DIMS, reshaped
 from graphrt.ops.logic import where
 from graphrt.ops.operands import as_size, as_tensor
@@ -115,6 +115,7 @@ LOWERINGS |= {
     "ceil": lambda x: x if _whole(x) else None,
     "conj": lambda x: x,
     "clip": lambda x, low, high: x.maximum(low).minimum(high),
+    "sigmoid": lambda x: 1 / (1 + (-_real(x)).exp()),  # a runtime's own may lose the tail
     "log2": lambda x: _real(x).log() / math.log(2),
     "log10": lambda x: _real(x).log() / math.log(10),
     "log1p": lambda x: _log1p(_real(x)),
@@ -158,7 +159,12 @@ def _(x: Tensor, y: Tensor) -> Tensor | None:
 
 @lowers("sum")
 def _(x: Tensor, axes: Any, keepdim: bool) -> Tensor | None:
-    """A long float32 sum would drift."""
+    """A long float32 sum would drift. A runtime may add int64 as floats, except in CumSum."""
+    if x.dtype == dtypes.int64:
+        for axis in reversed(axes or range(x.ndim)):
+            x = pad(x, [n * (at == axis) for at in range(x.ndim) for n in (1, 0)], value=0)
+            x = x.cumsum(axis).gather([-1] if keepdim else -1, axis)
+        return x
     return x.sum(axes, "float64", keepdim) if x.dtype.kind == "f" and x.dtype.itemsize < 8 else None
 
 

@@ -32,7 +32,10 @@ def export(path: PathLike, feed_vars: Any, fetch_vars: Any) -> None:
     graph = drop_dead_code(merge_duplicates(fold_constants(model.graph)))
     fed = {x.name: x for feed in model.feeds for x in feed.outputs}
     inputs = [declared(name, x.type, with_sizes=True) for name, x in fed.items()]
-    outputs = [declared(name + "_" * (name in fed), type_) for name, type_ in _outputs(model)]
+    outputs = [
+        declared(name + "_" * (name in fed), type_, with_sizes=True)
+        for name, type_ in _outputs(model)
+    ]
     prefix = "%"
     while any(x.name.startswith(prefix) for x in (*inputs, *outputs)):
         prefix += "%"

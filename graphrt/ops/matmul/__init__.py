@@ -13,8 +13,9 @@ from graphrt.ops.operands import Pulls, TensorLike, as_tensor, check_numeric
 from graphrt.ops.sort import TOPK
 from graphrt.tensor import Tensor, method
 
-# NumPy does products of fewer multiplications, on one thread, and those too thin to fill a tile.
-MIN_OWN_WORK, MIN_OWN_ROWS, MIN_OWN_COLUMNS = 1 << 18, 6, 16
+# With so many columns a product is never left to BLAS, which rounds a column by its place. So equal
+# rows of a table get equal scores, however the table is cut.
+MANY_COLUMNS = 128
 
 
 @method

@@ -12,17 +12,12 @@ from graphrt.core.dtypes import Array
 from graphrt.core.quiet import quiet
 from graphrt.core.registry import Launch
 from graphrt.core.types import TensorType
-from graphrt.ops.matmul import (
-    MATMUL,
-    MATMUL_TOPK,
-    MIN_OWN_COLUMNS,
-    MIN_OWN_ROWS,
-    MIN_OWN_WORK,
-    gemm,
-)
+from graphrt.ops.matmul import MANY_COLUMNS, MATMUL, MATMUL_TOPK, gemm
 from graphrt.ops.sort import TOPK
 from graphrt.ops.sort.running import RunningBest
 
+# NumPy does products of fewer multiplications, on one thread, and those too thin to fill a tile.
+MIN_OWN_WORK, MIN_OWN_ROWS, MIN_OWN_COLUMNS = 1 << 18, 6, 16
 WORK_PER_ELEMENT = 16  # multiplications that take as long as streaming an element
 TILE_ROWS, TILE_SCORES = 384, 1 << 18  # a tile of scores stays in the L2 cache until it is read
 
@@ -45,14 +40,15 @@ def _matmul(
             np.matmul, x.mT if transpose_x else x, y.mT if transpose_y else y, result
         )
 
-    if out.dtype.kind != "f" or min(x.ndim, y.ndim) < 2:
+    if out.dtype.kind != "f" or y.ndim < 2:
         return by_numpy
-    *batch, rows, columns = out.sizes
+    *batch, rows, columns = out.sizes if x.ndim > 1 else (*out.sizes[:-1], 1, out.sizes[-1])
     inner = x.sizes[-2 if transpose_x else -1]
     if y.ndim == 2 and not transpose_x:  # a batch that shares y is one tall matrix
         batch, rows = [], math.prod(batch) * rows
     work, matrices = math.prod(out.sizes) * inner, math.prod(batch)
-    if work < MIN_OWN_WORK or rows < MIN_OWN_ROWS or columns < MIN_OWN_COLUMNS:
+    is_large = work >= MIN_OWN_WORK and rows >= MIN_OWN_ROWS and columns >= MIN_OWN_COLUMNS
+    if not (is_large or (work and y.ndim == 2 and columns >= MANY_COLUMNS)):
         return by_numpy
     layout = gemm.layout_of(rows, inner, columns, transpose_x, transpose_y)
     starts = np.stack([_matrix_starts(each, batch) for each in (x, y, out)], 1)
@@ -60,11 +56,14 @@ def _matmul(
     def launch(x: Array, y: Array) -> Array:
         result, parts = (
             memory.empty(out.sizes, out.dtype),
-            threads.count_parts(work // WORK_PER_ELEMENT),
+            threads.count_parts(max(work // WORK_PER_ELEMENT, y.size // 2)),
         )
+        x, y, flat = x.ravel(), y.ravel(), result.ravel()
+        if parts == 1:
+            gemm.multiply(x, y, layout, flat, columns, rows, columns, starts)
+            return result
         blocks = _blocks(rows, columns, gemm.panel_width(out.dtype), -(-parts // matrices))
         cuts = threads.even_cuts(matrices, min(parts, matrices))
-        x, y, flat = x.ravel(), y.ravel(), result.ravel()
 
         def task(number: int) -> None:
             run, block = divmod(number, len(blocks))
@@ -119,29 +118,22 @@ def _matmul_topk(
     def best_of(
         x: Array, y: Array, top: int, height: int, start: int, stop: int
     ) -> tuple[Array, Array]:
-        is_thin = height < MIN_OWN_ROWS  # then a tile of y is kept too small for BLAS to share
-        width = max(64, (MIN_OWN_WORK // inner if is_thin else TILE_SCORES) // height // 64 * 64)
+        width = max(64, TILE_SCORES // height // 64 * 64)
         best, room = (
             RunningBest(height, k, width, x.dtype, largest),
             memory.empty((height * width,), x.dtype),
         )
         for left in range(start, stop, width):
             scores = room[: height * min(width, stop - left)].reshape(height, -1)
-            if is_thin:
-                a, b = x.T if transpose_x else x, y.T if transpose_y else y
-                quiet().run(
-                    np.matmul, a[top : top + height], b[:, left : left + scores.shape[1]], scores
-                )
-            else:
-                corners = x.ravel()[top * layout.x_row :], y.ravel()[left * layout.y_column :]
-                gemm.multiply(*corners, layout, room, scores.shape[1], *scores.shape)
+            corners = x.ravel()[top * layout.x_row :], y.ravel()[left * layout.y_column :]
+            gemm.multiply(*corners, layout, room, scores.shape[1], *scores.shape)
             best.add(scores, left)
         return best.result()
 
     def launch(x: Array, y: Array) -> tuple[Array, Array]:
         tops = threads.even_cuts(rows, -(-rows // TILE_ROWS))
         shares = threads.even_cuts(
-            columns, min(threads.count_threads(rows * columns * 4), columns // k)
+            columns, min(threads.count_threads(rows * columns * 4 + y.size), columns // k)
         )
         x, found = x if transpose_x else x.reshape(rows, inner), []
         for top, bottom in itertools.pairwise(tops):
