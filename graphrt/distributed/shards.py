@@ -1,6 +1,7 @@
 """Searching a table whose rows are spread over a cluster."""
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
@@ -24,10 +25,6 @@ _OP = "ShardedTable"
 MAX_TRIES = 4  # of a search during which shards are lost
 
 
-def inner_products(queries: Tensor, rows: Tensor) -> Tensor:
-    return queries @ (rows.dequantize() if isinstance(rows, Quantized) else rows).T
-
-
 class ShardedTable:
     """Rows that stay on the workers. Those of a worker that dies are sent, or loaded, again.
 
@@ -35,7 +32,8 @@ class ShardedTable:
         table: a dense, sparse or quantised matrix, which must not change afterwards. Or, for one
             that no machine could hold, a list of functions: each loads the next rows on a worker.
         shards: how many parts a matrix is cut into; by default one for each thread of the cluster.
-        score: from queries and some rows, a matrix with a column for each row.
+        score: from queries and some rows, a matrix with a column for each row; by default
+            their inner products.
     """
 
     def __init__(
@@ -43,7 +41,7 @@ class ShardedTable:
         client: Client,
         table: Any,
         shards: int | None = None,
-        score: Callable[[Tensor, Tensor], Tensor] = inner_products,
+        score: Callable[[Tensor, Tensor], Tensor] | None = None,
     ) -> None:
         self._client, self._score = client, score
         if isinstance(table, Sequence) and table and all(map(callable, table)):
@@ -60,9 +58,9 @@ class ShardedTable:
 
     def _placed(self, source: Any) -> Any:
         if self._table is None:
-            return self._client.submit(_loaded, source, pure=False)
+            return self._client.submit(_loaded, source, self._score, pure=False)
         with mode_set(block=None, tracks=False):
-            return self._client.scatter([_on_host(self._table[source])], hash=False)[0]
+            return self._client.scatter([_stored(self._table[source], self._score)], hash=False)[0]
 
     def topk(self, queries: Any, k: int, largest: bool = True) -> tuple[Tensor, Tensor]:
         """`gr.topk(score(queries, table), k)`, in which ties go to the lower row."""
@@ -110,18 +108,26 @@ def _on_host(x: Any) -> Tensor:
     return x.detach().cpu() if isinstance(x, Tensor) else to_tensor(x, place="cpu")
 
 
-def _loaded(load: Callable[[], Any]) -> Tensor:
-    with threads.alone():
-        return _on_host(load())
+def _stored(table: Any, score: Any) -> tuple[int, Tensor]:
+    """The number of rows, and those; or for inner products their transpose, as one machine has."""
+    rows = _on_host(table)
+    return len(rows), rows if score or isinstance(rows, Quantized) else rows.T
 
 
-def _search(rows: Tensor, score: Any, queries: Tensor, k: int, largest: bool) -> tuple[Any, ...]:
+def _loaded(load: Callable[[], Any], score: Any) -> tuple[int, Tensor]:
     with threads.alone():
-        return len(rows), *_best(score, queries, rows, min(k, len(rows)), largest)
+        return _stored(load(), score)
+
+
+def _search(shard: Any, score: Any, queries: Tensor, k: int, largest: bool) -> tuple[Any, ...]:
+    count, table = shard
+    with threads.alone():
+        table = table.dequantize().T if isinstance(table, Quantized) and not score else table
+        return count, *_best(score or operator.matmul, queries, table, min(k, count), largest)
 
 
 @fused
-def _best(score: Any, queries: Tensor, rows: Tensor, k: int, largest: bool) -> Any:
+def _best(score: Any, queries: Tensor, table: Tensor, k: int, largest: bool) -> Any:
     """Compiled, the products stream into the top-k."""
-    scores = score(queries, rows)
+    scores = score(queries, table)
     return (scores.to_dense() if scores.is_sparse() else scores).topk(k, -1, largest)

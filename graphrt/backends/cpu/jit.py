@@ -24,7 +24,7 @@ class _Kernel(CPUDispatcher):
             return super()._compile_for_args(*args, **kwargs)
 
 
-def kernel(function: Any) -> Callable[..., Any]:
+def kernel(function: Any, **options: Any) -> Callable[..., Any]:
     """Compile `function` on first use with each set of argument types, and cache it on disk.
 
     A closure over constants is a family of kernels: each member is named after its constants,
@@ -33,7 +33,7 @@ def kernel(function: Any) -> Callable[..., Any]:
     for cell in function.__closure__ or ():
         if isinstance(cell.cell_contents, int):
             function.__qualname__ += f"_{cell.cell_contents}"
-    compiled = _Kernel(function, targetoptions=_OPTIONS | {"nogil": True})
+    compiled = _Kernel(function, targetoptions=_OPTIONS | {"nogil": True} | options)
     compiled._cache = KernelCache(function)
     return compiled
 

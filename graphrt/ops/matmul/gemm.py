@@ -14,17 +14,16 @@ from graphrt.backends.cpu import simd
 from graphrt.backends.cpu.jit import helper, kernel
 from graphrt.backends.cpu.transpose import transpose_block
 from graphrt.core.dtypes import Array, DType
+from graphrt.ops.matmul import thin
+from graphrt.ops.matmul.thin import DEPTH, MAX_CHAIN
 
 # Six rows of this many bytes of running sums fill three quarters of the registers.
 PANEL_BYTES = simd.REGISTER_BYTES * (4 if simd.REGISTER_BYTES == 64 else 2)
-DEPTH = 256  # of a packed panel, which stays near the L1 cache
 ROWS = 384  # that share one packing of a panel, and stay in the L2 cache
 # With so few rows the time goes into reading y, and a shallow panel reads few of its rows at once.
 FEW_ROWS, SHALLOW = 36, 64
-# Up to so many terms add in one chain, so no layout or cut changes a bit. More would drift.
-MAX_CHAIN = 2048
 STARTS, CONTINUES, ADDS = range(3)  # what a panel does with the sums of the earlier ones
-MIN_TILED_ROWS, THIN_DEPTH = 4, 8  # fewer rows are taken one by one, with so many rows of y
+MIN_TILED_ROWS = 4
 _ALONE = np.zeros((1, 3), np.int64)
 
 
@@ -37,6 +36,7 @@ class Layout(NamedTuple):
     y_inner: int
     y_column: int
     depth: int
+    is_thin: bool  # x has too few rows to fill a tile
 
 
 def layout_of(rows: int, inner: int, columns: int, transpose_x: bool, transpose_y: bool) -> Layout:
@@ -45,6 +45,7 @@ def layout_of(rows: int, inner: int, columns: int, transpose_x: bool, transpose_
         *((1, rows) if transpose_x else (inner, 1)),
         *((1, inner) if transpose_y else (columns, 1)),
         SHALLOW if rows <= FEW_ROWS and inner <= MAX_CHAIN and not transpose_y else DEPTH,
+        rows < MIN_TILED_ROWS and not transpose_x,
     )
 
 
@@ -63,9 +64,12 @@ def multiply(
         starts: for each product, how much further on its three matrices are.
     """
     lanes = panel_width(out.dtype)
+    if layout.is_thin:
+        own = thin.by_dots if layout.y_column != 1 else thin.by_rows(lanes)
+        return own(x, y, layout.inner, layout.y_inner, out, out_row, rows, columns, starts)
     room = np.zeros((min(layout.depth, layout.inner) + 1) * lanes, out.dtype)
-    multiplier = _multiplier if rows >= MIN_TILED_ROWS else _thin_multiplier
-    multiplier(lanes)(x, y, *layout, out, out_row, rows, columns, room, starts)
+    _multiplier(lanes)(x, y, *layout[:-1], out, out_row, rows, columns, room, starts)
+    return None
 
 
 @functools.cache
@@ -154,86 +158,3 @@ def _multiplier(lanes: int) -> Callable[..., None]:
             )  # fmt: skip
 
     return multiply_blocks
-
-
-@functools.cache
-def _thin_multiplier(lanes: int) -> Callable[..., None]:
-    """As `_multiplier`, with the same sums. It reads y in the order of its memory."""
-
-    @helper
-    def each_row(
-        x: Array, x_row: int, x_inner: int, panel: Array, step: int, depth: int,
-        out: Array, out_row: int, rows: int, width: int, resumes: int,
-    ) -> None:  # fmt: skip
-        zero = simd.splat(out, 0, lanes)
-        for row in range(rows):
-            total = simd.load_first(out, row * out_row, width * (resumes == CONTINUES), zero)
-            for k in range(depth):
-                terms = simd.load_first(panel, k * step, width, zero)
-                total = simd.multiply_add(terms, x[np.uint64(row * x_row + k * x_inner)], total)
-            if resumes == ADDS:
-                total = simd.multiply_add(
-                    simd.load_first(out, row * out_row, width, zero), 1, total
-                )
-            simd.store_first(out, row * out_row, width, total)
-
-    @kernel
-    def multiply_thin(
-        xs: Array, ys: Array, inner: int, x_row: int, x_inner: int, y_inner: int, y_column: int,
-        most: int, outs: Array, out_row: int, rows: int, columns: int, room: Array, starts: Array,
-    ) -> None:  # fmt: skip
-        panel, line = room[simd.first_aligned(room) :], simd.per_line(ys)
-        if inner <= MAX_CHAIN:
-            most = THIN_DEPTH if y_column == 1 else SHALLOW
-        across, down = (columns + lanes - 1) // lanes, (inner + most - 1) // most
-        for i in range(len(starts)):
-            x, y, out = xs[starts[i, 0] :], ys[starts[i, 1] :], outs[starts[i, 2] :]
-            for a in range(down if y_column == 1 else across):
-                for b in range(across if y_column == 1 else down):
-                    deep, left = (a * most, b * lanes) if y_column == 1 else (b * most, a * lanes)
-                    depth, width = min(most, inner - deep), min(lanes, columns - left)
-                    resumes = STARTS if not deep else CONTINUES if inner <= MAX_CHAIN else ADDS
-                    at, terms, sums = (
-                        deep * y_inner + left * y_column,
-                        x[deep * x_inner :],
-                        out[left:],
-                    )
-                    if y_column == 1:
-                        each_row(
-                            terms,
-                            x_row,
-                            x_inner,
-                            y[at:],
-                            y_inner,
-                            depth,
-                            sums,
-                            out_row,
-                            rows,
-                            width,
-                            resumes,
-                        )
-                        continue
-                    coming = (left + lanes) * y_column + deep * lanes  # this share of the next rows
-                    for first in range(0, width, line):
-                        for k in range(0, depth, line):
-                            span, count = min(line, depth - k), min(line, width - first)
-                            for _ in range(span):
-                                simd.prefetch(y, coming)
-                                coming += line
-                            here, to = at + first * y_column + k, k * lanes + first
-                            transpose_block(y, here, y_column, panel, to, lanes, count, span)
-                    each_row(
-                        terms,
-                        x_row,
-                        x_inner,
-                        panel,
-                        lanes,
-                        depth,
-                        sums,
-                        out_row,
-                        rows,
-                        width,
-                        resumes,
-                    )
-
-    return multiply_thin
