@@ -66,10 +66,10 @@ def multiply(
     lanes = panel_width(out.dtype)
     if layout.is_thin:
         own = thin.by_dots if layout.y_column != 1 else thin.by_rows(lanes)
-        return own(x, y, layout.inner, layout.y_inner, out, out_row, rows, columns, starts)
-    room = np.zeros((min(layout.depth, layout.inner) + 1) * lanes, out.dtype)
-    _multiplier(lanes)(x, y, *layout[:-1], out, out_row, rows, columns, room, starts)
-    return None
+        own(x, y, layout.inner, layout.y_inner, out, out_row, rows, columns, starts)
+    else:
+        room = np.zeros((min(layout.depth, layout.inner) + 1) * lanes, out.dtype)
+        _multiplier(lanes)(x, y, *layout[:-1], out, out_row, rows, columns, room, starts)
 
 
 @functools.cache
