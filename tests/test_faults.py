@@ -53,7 +53,8 @@ def test_absurd_sizes_are_refused_under_a_memory_cap():
                 print("made by", make)
             except (MemoryError, ValueError):
                 pass
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 1 << 20, (x @ x).sum().item())
+        peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+        print(int(peak) < 1 << 20, (x @ x).sum().item())
     """
     assert finish(python(code)) == "True 8.0"
 

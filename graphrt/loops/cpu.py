@@ -19,6 +19,7 @@ from graphrt.loops.render_cpu import Renderer
 LANES, WIDE_LANES = 16, 64  # wide rows keep more running sums in registers for each index read
 # Along a long row, several registers at a time hide the latency of each step.
 LONG_ROW_LANES, MIN_LONG_ROW = REGISTER_BYTES, 256
+NARROW_LANES, MIN_NARROW_ROWS = 4, 1 << 16  # so many narrow rows repay a kernel of their own
 # A long reduction is cut into parts of about this many terms and elements, whatever the threads.
 # The parts are combined in float64, which also keeps long float32 sums accurate.
 PART_TERMS, PART_ELEMENTS = 128, 1 << 15
@@ -40,7 +41,7 @@ class Loop:
         sizes = np.array(nest.sizes_for(types, parts, length), np.int64)
         extents = [int(sizes[variable.args[0].detail]) for variable in nest.variables]
         columns = extents.pop() if self._renderer.has_columns else 1
-        kernel = generated.load(self.source, self._lanes(sizes, columns))
+        kernel = generated.load(self.source, self._lanes(sizes, columns, math.prod(extents)))
         rows, fixed, dtype = math.prod(extents), (*self._packs, sizes), out.dtype
         shape = (parts, *out.sizes) if parts > 1 else out.sizes
         work = max(math.prod(type_.sizes) for type_ in types.values()) * (1 + len(group.calls) // 4)
@@ -73,13 +74,15 @@ class Loop:
         is_small = work < 2 * threads.GRAIN and out.nbytes < memory.MIN_RECYCLED_BYTES
         return small if is_small and parts == 1 else large
 
-    def _lanes(self, sizes: Array, columns: int) -> int:
+    def _lanes(self, sizes: Array, columns: int, rows: int) -> int:
         """The one choice that depends on sizes: a class of row width."""
         if self._renderer.sums_columns and not self._renderer.sums_rows:
             return min(max(1 << (columns - 1).bit_length(), LANES), WIDE_LANES)
         spans = [
             sizes[x.args[0].args[0].detail] for x in self._nest.element.walk() if x.kind == "reduce"
         ]
+        if rows >= MIN_NARROW_ROWS and max([columns, *spans]) <= NARROW_LANES:
+            return NARROW_LANES
         return LONG_ROW_LANES if min(spans, default=0) >= MIN_LONG_ROW else LANES
 
     def _parts(self, types: Mapping[Value, TensorType]) -> tuple[int, int]:

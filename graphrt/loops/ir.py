@@ -30,7 +30,7 @@ from graphrt.core.dtypes import DType
 
 # What fuses. On the CPU, ops on other dtypes keep their own kernels.
 DTYPES = (dtypes.bool_, *dtypes.INTEGERS, dtypes.float32, dtypes.float64)
-COSTLY = ("exp", "log", "tanh", "sigmoid", "erf")
+COSTLY = ("exp", "log", "log1p", "tanh", "sigmoid", "erf")
 COMPARISONS = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
 
 

@@ -21,7 +21,7 @@ class Nest:
     """A result as loops around an expression. The renderer adds nothing that depends on an op."""
 
     title: str
-    variables: Index  # one for each axis of the result, which is stored in row-major order
+    variables: Index  # for the axes of the result, in row-major order, but those known to be 1
     element: Expr
     # A buffer is an input, or a dtype's 0-d constants side by side. A size is an axis of a value;
     # with no axis, its number of elements; and with no value, the parts of a shared span, or (with
@@ -48,17 +48,19 @@ class Nest:
 def trace(calls: Sequence[Call], scalars: Sequence[Value]) -> Nest:
     """The nest for the output of the last call. `scalars` are the 0-d constants that they read."""
     root, tracer = calls[-1].outputs[0], _Tracer(calls, scalars)
-    index = tuple(ir.variable(tracer.size(root, axis)) for axis in range(root.ndim))
-    element = tracer.element(root, index)
+    whole = tuple(
+        ir.ZERO if size == 1 else ir.variable(tracer.size(root, axis))
+        for axis, size in enumerate(root.shape)
+    )
+    element, index = tracer.element(root, whole), tuple(at for at in whole if at is not ir.ZERO)
     flat = None if tracer.part else _flattened(element, index, ir.variable(tracer.size(root, None)))
     if flat:
         index, element = flat
     index = (tracer.part, *index) if tracer.part else index
     title = " ".join(call.op.name for call in calls)
     tables = list(tracer.buffers), list(tracer.sizes), tracer.scalars
-    return Nest(
-        title, index, element, *tables, repeated=tracer.repeated(index), is_shared=bool(tracer.part)
-    )
+    repeated = None if flat or tracer.part or whole[-1:] != index[-1:] else tracer.repeated(whole)
+    return Nest(title, index, element, *tables, repeated=repeated, is_shared=bool(tracer.part))
 
 
 def offset_of(index: Index, extents: Sequence[Expr]) -> Expr:
@@ -121,7 +123,8 @@ class _Tracer:
             operands = [_Operand(self, x, x.dtype, x.ndim) for x in call.inputs]
             return call.op.form.body(out, *operands, *call.attrs)
         buffer: Value | DType = value
-        offset = offset_of(index, [self.size(value, axis) for axis in range(value.ndim)])
+        axes = [i for i, size in enumerate(value.shape) if size != 1 or index[i] is not ir.ZERO]
+        offset = offset_of(tuple(index[i] for i in axes), [self.size(value, i) for i in axes])
         if value in self.scalars.get(value.dtype, ()):
             buffer, offset = value.dtype, ir.literal(self.scalars[value.dtype].index(value))
         number = self.buffers.setdefault(buffer, len(self.buffers))

@@ -14,7 +14,8 @@ from graphrt.core.registry import Launch, register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
-from graphrt.loops.group import runs_as_loop
+from graphrt.loops.group import kernel_from_loop, runs_as_loop
+from graphrt.ops import looping
 from graphrt.ops.adjoints import no_slope
 from graphrt.ops.elementwise import (
     NOT_BOOL,
@@ -75,8 +76,12 @@ def pow(x: TensorLike, y: TensorLike) -> Tensor:
     >>> gr.pow(gr.to_tensor([2, 3]), 3)
     Tensor([ 8, 27], int64[2])
     """
-    is_square = type(y) is int and y == 2 and type(x) is Tensor and x.dtype.kind in "iuf"
-    return square(x) if is_square else _power(x, y)  # which fuses
+    if type(y) is int and type(x) is Tensor and x.dtype.kind in "iuf":  # products fuse
+        if y == 2:
+            return square(x)
+        if y == 3 and x.dtype != dtypes.float16:
+            return square(x) * x
+    return _power(x, y)
 
 
 @method
@@ -157,7 +162,10 @@ def CLIP(x: TensorType, low: TensorType, high: TensorType) -> TensorType:
 
 
 @CLIP.kernel("cpu", staged=True)
-def _clip(out: TensorType, *_: TensorType) -> Launch:
+def _clip(out: TensorType, *types: TensorType) -> Launch:
+    if looping.repays_loop(out, *types):
+        return looping.mapped(_looped_clip, out, *types)
+
     def compute(result: Array, *inputs: Array) -> None:
         x, low, high = (each.astype(out.dtype, copy=False) for each in inputs)
         x.clip(low, high, result)
@@ -168,12 +176,12 @@ def _clip(out: TensorType, *_: TensorType) -> Launch:
 @CLIP.loop(reads_whole=(0, 1, 2), broadcasts=True)
 def _clip_element(out: ir.Element, *operands: ir.Operand) -> ir.Expr:
     x, low, high = (ir.cast(each.broadcast(out.index), out.dtype) for each in operands)
-    return ir.call(
-        "minimum", high, ir.call("maximum", low, x)
-    )  # a zero keeps its sign, as in NumPy
+    # In this order a zero keeps its sign, as in NumPy.
+    return ir.call("minimum", high, ir.call("maximum", low, x))
 
 
 runs_as_loop(CLIP, "cuda")
+_looped_clip = kernel_from_loop(CLIP, "cpu")
 
 
 def _of_extreme(beats: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Pulls]:

@@ -20,6 +20,7 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.loops.group import kernel_from_loop, runs_as_loop
+from graphrt.ops import looping
 from graphrt.ops.operands import Pulls, TensorLike, as_tensor
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
 from graphrt.tensor import Tensor, method, method_of
@@ -88,7 +89,7 @@ def define(
     """Register an elementwise op, and return its public function.
 
     Args:
-        ufunc: computes it eagerly on the CPU. With None, the op is unary and always runs as a loop.
+        ufunc: computes small ones on the CPU. With None, the op is unary and always runs as a loop.
         gives: the "same" dtype as the operands; a "float", also for integers; a "real", also for
             complex numbers; or a "bool".
         element: one element from those of the operands; True for the primitive of this name. With
@@ -129,10 +130,12 @@ def define(
 
     def stage(device: str, out: TensorType, *operands: TensorType) -> Launch:
         dtype = read_as(operands)
-        if ufunc and device == "cpu":
-            launch = ufuncs.prepare(ufunc, out, operands, dtype)
-        else:
+        if not ufunc or device != "cpu":
             launch = looped[device](out, *operands)
+        elif element and looping.repays_loop(out, *operands):
+            launch = looping.mapped(looped[device], out, *operands)
+        else:
+            launch = ufuncs.prepare(ufunc, out, operands, dtype)
         if guard and dtype.kind in "iu" and 0 not in operands[0].shape:
             return guard.around(launch, name, device)
         return launch

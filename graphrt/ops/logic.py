@@ -14,12 +14,13 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.loops.group import kernel_from_loop, runs_as_loop
+from graphrt.ops import looping
 from graphrt.ops.elementwise import NUMBERS, REAL, WHOLE, Binary, Unary, broadcast, define
 from graphrt.ops.operands import TensorLike, as_tensor
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
 from graphrt.tensor import Tensor, method
 
-MIN_LOOPED = 1 << 16  # elements; NumPy's `where` branches on each, and a loop is worth compiling
+MIN_LOOPED = 1 << 16  # elements; NumPy's `where` branches on each, so a loop repays early
 
 
 def _comparison(name: str, ufunc: np.ufunc, symbol: str, kinds: str = REAL) -> Binary:
@@ -92,8 +93,8 @@ def WHERE(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
 
 @WHERE.kernel("cpu", staged=True)
 def _where(out: TensorType, *inputs: TensorType) -> Launch:
-    if math.prod(out.sizes) >= MIN_LOOPED and all(x.dtype in ir.DTYPES for x in inputs):
-        return _looped_where(out, *inputs)
+    if looping.repays_loop(out, *inputs, least=MIN_LOOPED):
+        return looping.mapped(_looped_where, out, *inputs)
 
     def choose(result: Array, condition: Array, x: Array, y: Array) -> None:
         result[...] = np.where(

@@ -1,6 +1,5 @@
 """Reductions over axes: sums, products and extremes."""
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,6 +17,7 @@ from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
 from graphrt.loops import ir
 from graphrt.loops.group import kernel_from_loop
+from graphrt.ops import looping
 from graphrt.ops.adjoints import of_extreme, of_product
 from graphrt.ops.elementwise import cast
 from graphrt.ops.layout import UNIT_DIMS
@@ -27,7 +27,6 @@ from graphrt.tensor import Tensor, method
 AxesLike: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
 
-MIN_LOOPED = 1 << 19  # from this many elements on, a threaded loop is worth compiling
 # A short sum is a dot product with ones, which starts in half the time of NumPy's reduction.
 MAX_DOTTED = 4096
 _ONES = {dtype: np.ones(MAX_DOTTED, dtype) for dtype in (dtypes.float32, dtypes.float64)}
@@ -176,8 +175,8 @@ def _define(name: str, ufunc: Any, result: Callable[[DType], DType], combiner: s
         size, gone = math.prod(x.sizes), listed_axes(x, axes)
         count = math.prod(x.sizes[axis] for axis in gone)
         stops_early = x.dtype == out.dtype == dtypes.bool_  # in NumPy
-        if fuses and size >= MIN_LOOPED and count > 1 and x.dtype in ir.DTYPES and not stops_early:
-            return _on_merged_axes(looped["cpu"], out, x, gone)
+        if fuses and looping.repays_loop(x, x) and count > 1 and not stops_early:
+            return looping.reduced(looped["cpu"], out, x, gone)
         if name == "sum" and not out.shape and out.dtype in _ONES and size <= MAX_DOTTED:
             ones = _ONES[out.dtype][:size]
             return lambda x: np.asarray(np.vdot(x, ones))
@@ -196,25 +195,9 @@ def _define(name: str, ufunc: Any, result: Callable[[DType], DType], combiner: s
 
     @op.kernel("cuda", staged=True)
     def _(out: TensorType, x: TensorType, axes: Axes, keepdim: bool) -> Launch:
-        return _on_merged_axes(looped["cuda"], out, x, listed_axes(x, axes))
+        return looping.reduced(looped["cuda"], out, x, listed_axes(x, axes))
 
     return op
-
-
-def _on_merged_axes(
-    stage: Callable[..., Launch], out: TensorType, x: TensorType, gone: tuple[int, ...]
-) -> Launch:
-    """Reduce with neighbouring axes of one kind joined, which makes for longer and fewer loops."""
-    axes = [(axis in gone, size) for axis, size in enumerate(x.sizes) if size != 1]
-    runs = [
-        (is_gone, math.prod(n for _, n in run))
-        for is_gone, run in itertools.groupby(axes, lambda a: a[0])
-    ]
-    runs += [] if True in dict(runs) else [(True, 1)]
-    merged, result = tuple(n for _, n in runs), tuple(n for is_gone, n in runs if not is_gone)
-    reduced = tuple(axis for axis, (is_gone, _) in enumerate(runs) if is_gone)
-    launch = stage(TensorType(result, out.dtype), TensorType(merged, x.dtype), reduced, False)
-    return lambda x: launch(x.reshape(merged)).reshape(out.sizes)
 
 
 def _carrier(x: TensorType, gone: tuple[int, ...], dtype: DType) -> DType:

@@ -8,6 +8,7 @@ WIDE = np.longdouble  # where it is no wider than float64, the reference's own e
 REFERENCES = {
     "exp": np.exp,
     "log": np.log,
+    "log1p": np.log1p,
     "tanh": np.tanh,
     "sigmoid": lambda x: np.where(x < 0, np.exp(x) / (1 + np.exp(x)), 1 / (1 + np.exp(-x))),
     "erf": lambda x: special.erf(x.astype(np.float64)).astype(WIDE),
@@ -19,7 +20,18 @@ REFERENCES = {
 def test_within_four_ulp_everywhere(name, dtype):
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     edge = -np.log(info.smallest_subnormal) + 1
-    specials = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, info.max, info.tiny, info.smallest_subnormal]
+    specials = [
+        0.0,
+        -0.0,
+        np.inf,
+        -np.inf,
+        np.nan,
+        1,
+        -1,
+        info.max,
+        info.tiny,
+        info.smallest_subnormal,
+    ]
     with np.errstate(all="ignore"):
         x = np.concatenate(
             [

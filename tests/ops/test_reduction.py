@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import graphrt as gr
-from graphrt.testing import assert_matches
+from graphrt.testing import Case, Raises, assert_matches, check
 from tests.harness import keen_threads
 
 
@@ -28,3 +28,32 @@ def test_segment_sums_are_add_at_for_any_threads(width):
     for threads in 1, 5:
         with keen_threads(threads):
             assert_matches(gr.geometric.segment_sum(data, ids).numpy(), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("count", [None, 700, 50_000])
+def test_segment_sums_of_a_long_vector(mode, dtype, count):
+    rng = np.random.default_rng(0)
+    ids, data = rng.integers(0, 600, 20_000), rng.integers(-99, 99, (20_000, 1)).astype(dtype)
+    expected = np.zeros((count or 600, 1), dtype)
+    np.add.at(expected, ids, data)
+
+    def sums(data, ids):
+        return gr.geometric.segment_sum(data, ids, count)
+
+    check(Case("sums", sums, (data, ids), expected), mode)
+    ids[7] = -1
+    check(Case("sums", sums, (data, ids), Raises(IndexError, r"ids\[7\] is -1")), mode)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((9, 1, 60_001), (1,)), ((180_001, 3), (3,)), ((7, 300, 301), (7, 1, 1)), ((800, 1), (701,))],
+)
+@pytest.mark.usefixtures("on_cpu")
+def test_large_inputs_broadcast_as_small_ones(left, right):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal(left, np.float32), rng.integers(-1, 2, right, np.int8)
+    assert_matches(gr.maximum(x, y).numpy(), np.maximum(x, y))
+    assert_matches(gr.clip(x, y, 1).numpy(), np.clip(x, y, 1))
+    assert_matches(gr.flip(x, -1).numpy(), x[..., ::-1])

@@ -7,7 +7,7 @@ from graphrt.static import data
 
 
 @pytest.mark.parametrize(
-    ("sized", "kind", "shown"),
+    ("fed", "kind", "shown"),
     [
         (np.zeros((3, 4), np.float32), ValueError, r"float32\[3, 4\]"),
         (np.zeros((3, 2, 1), np.float32), ValueError, r"float32\[3, 2, 1\]"),

@@ -21,6 +21,8 @@ MIN_RECYCLED_BYTES = 1 << 16  # below this, malloc recycles for less
 # What may lie idle. More would spare page faults on larger working sets, at the user's expense.
 MAX_IDLE_BYTES = 1 << 29
 MAX_IDLE_BLOCKS = 64
+# NumPy pays for each row that it copies, so narrow ones go by columns, in blocks that stay cached.
+MAX_NARROW, NARROW_BLOCK = 6, 1 << 16
 
 # Idle blocks, oldest first. A block may come back inside any allocation, through the garbage
 # collector, so no lock guards this: each step is one atomic dict operation.
@@ -92,7 +94,14 @@ def is_own_memory(array: Array) -> bool:
 
 
 def _assign(target: Array, source: Array, start: int, stop: int) -> None:
-    target[start:stop] = source[start:stop]
+    if target.ndim == 1 or target.shape[-1] > MAX_NARROW:
+        target[start:stop] = source[start:stop]
+        return
+    step = max(1, NARROW_BLOCK // target[0].size)
+    for top in range(start, stop, step):
+        rows = slice(top, min(top + step, stop))
+        for column in range(target.shape[-1]):
+            target[rows, ..., column] = source[rows, ..., column]
 
 
 def copy(source: Array) -> Array:
@@ -110,7 +119,8 @@ def assign(target: Array, source: Array) -> None:
         target, source = target.reshape(-1), source.reshape(-1)
     while len(target) == 1 and target.ndim > 1:
         target, source = target[0], source[0]
-    threads.over_range(_assign, len(target), source.nbytes // 8, target, source)
+    if target.size:
+        threads.over_range(_assign, len(target), source.nbytes // 8, target, source)
 
 
 def _fill(target: Array, value: Any, start: int, stop: int) -> None:

@@ -89,7 +89,10 @@ _OTHERS: dict[str, Callable[..., Lanes]] = {
     "ceil": _rounding("ceil"),
     "trunc": _rounding("trunc"),
     "round": _rounding("rint"),
-    **{name: getattr(transcendental, name) for name in ("exp", "log", "tanh", "sigmoid", "erf")},
+    **{
+        name: getattr(transcendental, name)
+        for name in ("exp", "log", "log1p", "tanh", "sigmoid", "erf")
+    },
 }
 _COMPARISONS: dict[str, Callable[[Lanes, Lanes], Lanes]] = {
     "equal": Lanes.equals,

@@ -1,4 +1,4 @@
-"""exp, log, tanh, sigmoid and erf on vectors, without branches or calls, within 4 ulp."""
+"""exp, log, log1p, tanh, sigmoid and erf on vectors, without branches or calls, within 4 ulp."""
 
 import math
 from collections.abc import Sequence
@@ -127,6 +127,13 @@ def log(x: Lanes) -> Lanes:
     result = _multiply_add(k, form.ln2[0], f + small)
     special = x.equals(0.0).choose(-math.inf, (x < 0.0).choose(math.nan, x))
     return ((x > 0.0) & (x < math.inf)).choose(result, special)
+
+
+def log1p(x: Lanes) -> Lanes:
+    """The logarithm of the rounded `1 + x`, plus the slope there times what rounding lost."""
+    whole = x + 1.0
+    lost = ((whole > 0.0) & (whole < math.inf)).choose((x - (whole - 1.0)) / whole, x.lift(0.0))
+    return x.equals(0.0).choose(x, log(whole) + lost)
 
 
 def tanh(x: Lanes) -> Lanes:

@@ -178,9 +178,8 @@ def _concat(out: TensorType, *arguments: Any) -> Launch:
             start += part.shape[axis]
         return result
 
-    if out.nbytes >= 16 * threads.GRAIN * len(types) and {x.dtype for x in types} == {
-        out.dtype
-    } != {dtypes.string}:
+    is_plain = all(x.dtype == out.dtype != dtypes.string for x in types)
+    if is_plain and out.nbytes >= 16 * threads.GRAIN * len(types):
         return in_threads
     return lambda *parts: np.concatenate(
         parts, axis, memory.empty(out.sizes, out.dtype), casting="unsafe"
@@ -302,7 +301,10 @@ def _pad(out: TensorType, x: TensorType, value: TensorType, pairs: Any, mode: st
 
     def constant(x: Array, value: Array) -> Array:
         result = memory.empty(out.sizes, out.dtype)
-        result[inside] = x
+        if x.nbytes < memory.MIN_RECYCLED_BYTES or x.dtype == dtypes.string:
+            result[inside] = x
+        else:
+            memory.assign(result[inside], x)
         for axis, span in enumerate(inside):
             for border in slice(span.start), slice(span.stop, None):
                 result[(*inside[:axis], border)] = value

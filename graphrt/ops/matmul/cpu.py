@@ -12,12 +12,14 @@ from graphrt.core.dtypes import Array
 from graphrt.core.quiet import quiet
 from graphrt.core.registry import Launch
 from graphrt.core.types import TensorType
+from graphrt.ops.layout import TRANSPOSE
 from graphrt.ops.matmul import MANY_COLUMNS, MATMUL, MATMUL_TOPK, gemm
 from graphrt.ops.sort import TOPK
 from graphrt.ops.sort.running import RunningBest
 
 # NumPy does products of fewer multiplications, on one thread, and those too thin to fill a tile.
 MIN_OWN_WORK, MIN_OWN_ROWS, MIN_OWN_COLUMNS = 1 << 18, 6, 16
+MIN_TRANSPOSED = 256  # with so many rows and columns, x is read often enough to transpose it first
 WORK_PER_ELEMENT = 16  # multiplications that take as long as streaming an element
 TILE_ROWS, TILE_SCORES = 384, 1 << 18  # a tile of scores stays in the L2 cache until it is read
 
@@ -50,6 +52,9 @@ def _matmul(
     is_large = work >= MIN_OWN_WORK and rows >= MIN_OWN_ROWS and columns >= MIN_OWN_COLUMNS
     if not (is_large or (work and y.ndim == 2 and columns >= MANY_COLUMNS)):
         return by_numpy
+    if transpose_x and min(rows, columns) >= MIN_TRANSPOSED:
+        swap = (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)
+        return lambda x, y: MATMUL.run([TRANSPOSE.run([x], (swap,)), y], (False, transpose_y))
     layout = gemm.layout_of(rows, inner, columns, transpose_x, transpose_y)
     starts = np.stack([_matrix_starts(each, batch) for each in (x, y, out)], 1)
 

@@ -19,7 +19,7 @@ from graphrt.ops.matmul.thin import DEPTH, MAX_CHAIN
 
 # Six rows of this many bytes of running sums fill three quarters of the registers.
 PANEL_BYTES = simd.REGISTER_BYTES * (4 if simd.REGISTER_BYTES == 64 else 2)
-ROWS = 384  # that share one packing of a panel, and stay in the L2 cache
+ROWS = 6 * simd.REGISTER_BYTES  # that share one packing of a panel, and stay in the L2 cache
 # With so few rows the time goes into reading y, and a shallow panel reads few of its rows at once.
 FEW_ROWS, SHALLOW = 36, 64
 STARTS, CONTINUES, ADDS = range(3)  # what a panel does with the sums of the earlier ones
@@ -80,7 +80,7 @@ def _multiplier(lanes: int) -> Callable[..., None]:
         out: Array, to: int, out_row: int, rows: int, width: int, resumes: int,
         y: Array, coming: int, jump: int, hop: int, shift: int,
     ) -> None:  # fmt: skip
-        """Rows past the last repeat it. Each step also prefetches a line of the next panel."""
+        """Rows past the last repeat it. Unless `coming` is -1, each step prefetches a line of y."""
         zero, last = simd.splat(out, 0, lanes), rows - 1
         r1, r2, r3, r4, r5 = min(1, last), min(2, last), min(3, last), min(4, last), min(5, last)
         n = width * (resumes == CONTINUES)
@@ -91,7 +91,8 @@ def _multiplier(lanes: int) -> Callable[..., None]:
         s5 = simd.load_first(out, to + r5 * out_row, n, zero)
         for k in range(depth):
             row, a = simd.load(panel, k * lanes, lanes), at + k * x_inner
-            simd.prefetch(y, coming + (k >> shift) * jump + (k & (1 << shift) - 1) * hop)
+            if coming >= 0:
+                simd.prefetch(y, coming + (k >> shift) * jump + (k & (1 << shift) - 1) * hop)
             s0 = simd.multiply_add(row, x[np.uint64(a)], s0)
             s1 = simd.multiply_add(row, x[np.uint64(a + r1 * x_row)], s1)
             s2 = simd.multiply_add(row, x[np.uint64(a + r2 * x_row)], s2)
@@ -136,13 +137,13 @@ def _multiplier(lanes: int) -> Callable[..., None]:
                         transpose_block(y, at, y_column, panel, 0, lanes, width, depth)
                     coming = at + lanes * y_column
                     for row in range(top, bottom, 6):
-                        to = row * out_row + left
+                        to, turn = row * out_row + left, (row - top) // 6
                         for i in range(0, 6 * lanes, line):
                             simd.prefetch(out, to + i // lanes * out_row + i % lanes)
                         six_rows(
                             x, row * x_row + deep * x_inner, x_row, x_inner, panel, depth,
                             out, to, out_row, bottom - row, width, resumes,
-                            y, coming + min((row - top) // 6, lanes // line - 1) * share,
+                            y, coming + turn * share if turn < lanes // line else -1,
                             jump, hop, shift,
                         )  # fmt: skip
 

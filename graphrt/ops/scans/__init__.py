@@ -81,6 +81,8 @@ LOCATE.assumes(
 def _position(x: Array, op: str, axis: int | None, keepdim: bool, dtype: DType) -> Array:
     if axis is None:
         return np.asarray(getattr(x, op)(keepdims=keepdim), dtype)
+    if x.shape[axis] == 1:
+        return memory.full(x.shape if keepdim else x.squeeze(axis).shape, 0, dtype)
     found = memory.empty((*x.shape[:axis], 1, *x.shape[axis + 1 :]), dtype)
 
     def locate(found: Array, x: Array) -> None:

@@ -40,15 +40,17 @@ def _cumsum(x: Array, axis: int) -> Array:
 @kernel
 def _run_along(x: Array, out: Array, totals: Array, start: int, stop: int) -> None:
     _, n, inner = x.shape
-    for strip in range(start, stop):
-        outer, left = divmod(strip, -(-inner // COLUMNS))
-        totals[:inner] = 0
-        if inner == 1:
+    if inner == 1:
+        totals[0] = 0
+        for outer in range(start, stop):
             total = totals[0]
             for i in range(n):
                 total += x[outer, i, 0]
                 out[outer, i, 0] = total
-            continue
+        return
+    for strip in range(start, stop):
+        outer, left = divmod(strip, -(-inner // COLUMNS))
+        totals[:inner] = 0
         for i in range(n):
             source, target = x[outer, i, left * COLUMNS :], out[outer, i, left * COLUMNS :]
             for j in range(min(COLUMNS, len(source))):

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from graphrt.backends.cpu import memory
 from graphrt.core import dims, dtypes
 from graphrt.core.dims import Dim
 from graphrt.core.registry import DEVICES, Op, register_op
 from graphrt.core.types import TensorType
-from graphrt.dispatch import apply
+from graphrt.dispatch import apply, mode
 from graphrt.loops import ir
 from graphrt.loops.group import runs_as_loop
 from graphrt.ops import claims, functions
@@ -24,8 +27,12 @@ from graphrt.ops.operands import (
     check_numeric,
     check_ordered,
     check_sizes,
+    unsigned_limit,
 )
-from graphrt.tensor import Tensor, method_of
+from graphrt.ops.scatter import SCATTER
+from graphrt.tensor import Tensor, method_of, wrap
+
+MIN_SCATTERED = 1 << 14
 
 
 def segment_sum(
@@ -69,7 +76,27 @@ def _by_ids(how: str, data: TensorLike, ids: TensorLike, count: SizeLike | None)
     op = f"segment_{how}"
     data, ids = as_tensor(op, "data", data), as_indices(op, "segment_ids", ids)
     size = None if count is None else as_size(op, "num_segments", count)
+    if how == "sum" and _is_long_vector(data, ids) and isinstance(size, int | None):
+        limit = unsigned_limit(ids._data)
+        rows = limit if size is None else size
+        if limit <= rows <= len(ids):  # then grouping would cost several times the adding
+            wide = dtypes.float64 if data.dtype.kind == "f" else data.dtype
+            sums = wrap(memory.full((rows, *data.shape[1:]), 0, wide))
+            return cast(apply(SCATTER, (sums, ids, data), "add", op), data.dtype)
     return over_spans(how, data, *grouped(op, ids, size))
+
+
+def _is_long_vector(data: Tensor, ids: Tensor) -> bool:
+    """Whether eager mode has on the CPU a number for each of many ids."""
+    values, numbers = data._data, ids._data
+    return (
+        type(values) is np.ndarray is type(numbers)
+        and mode.block is None
+        and values.size >= MIN_SCATTERED
+        and numbers.shape == values.shape[:1] == (values.size,)
+        and numbers.itemsize >= 4
+        and values.dtype in (*dtypes.INTEGERS, dtypes.float32, dtypes.float64)
+    )
 
 
 method_of(Tensor, _segment_sum=segment_sum)
