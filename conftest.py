@@ -30,6 +30,10 @@ def pytest_configure(config):
         record(folder)
 
 
+def pytest_ignore_collect(collection_path, config):
+    return (collection_path.name == "gpu.md" and config.getoption("device") == "cpu") or None
+
+
 def _verified(graph):
     verify(graph)
     return graph

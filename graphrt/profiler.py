@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import linecache
 import os
 import threading
 import time
@@ -48,6 +49,11 @@ class Row:
     @property
     def where(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
+
+    @property
+    def text(self) -> str:
+        """The line itself, which says more than the name that a notebook gives its cell."""
+        return linecache.getline(self.file, self.line).strip()
 
 
 class _Event(NamedTuple):
@@ -137,7 +143,8 @@ class Profiler:
         lines = [f"{'ms':>10} {'share':>6} {'calls':>6} {'result MB':>10}  op, and its line"]
         lines += (
             f"{row.seconds * 1e3:10.3f} {row.seconds / total:6.1%} {row.calls:6} "
-            f"{row.nbytes / 1e6:10.3f}  {shorten(row.op)}  {printable(row.where)}"
+            f"{row.nbytes / 1e6:10.3f}  {shorten(row.op)}  {printable(row.where)}  "
+            f"{printable(shorten(row.text))}".rstrip()
             for row in rows[:limit]
         )
         return "\n".join([*lines, f"{total * 1e3:10.3f} in all, in {len(rows)} rows"])

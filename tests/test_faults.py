@@ -9,7 +9,10 @@ import pytest
 import graphrt as gr
 from tests.harness import finish, python
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs signals and limits")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="it needs signals and limits"),
+]
 
 
 def test_ctrl_c_in_a_compile_or_a_run(tmp_path):

@@ -11,6 +11,8 @@ import pytest
 
 import graphrt as gr
 
+pytestmark = pytest.mark.slow
+
 MODULES = gr, gr.nn.functional, gr.geometric, gr.sparse, gr.linalg, gr.static.nn
 # These change the process or its files, or may never end.
 SPARED = re.compile(r"set_|enable_|disable_|no_grad|seed|save|load|while_loop")

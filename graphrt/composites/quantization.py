@@ -86,6 +86,9 @@ def FINITE(x: TensorType) -> TensorType:
     return x
 
 
+FINITE.assumes(lambda x: x.dtype == dtypes.float32)
+
+
 @written_in_ops(FINITE)
 def _finite(x: Tensor) -> Tensor:
     if not isfinite(x).all():

@@ -5,7 +5,7 @@ import numpy as np
 from graphrt.core.dtypes import Array, name_of
 from graphrt.core.graph import Block, Call, Constant, Feed, Node, State
 
-MAX_SHOWN_ELEMENTS = 6
+MAX_SHOWN_ELEMENTS, MAX_SHOWN_COMPONENT = 6, 32
 MAX_SHOWN_CHARACTERS = 60
 _WORDING = "op", "name", "rule", "symbol"
 
@@ -31,6 +31,15 @@ def format_elements(array: Array) -> str:
     else:
         shown = ", ".join([*map(_element, first[: MAX_SHOWN_ELEMENTS // 2]), "..."])
     return shorten(f"[{shown}]" if array.ndim else shown)
+
+
+def format_parts(**parts: object) -> str:
+    """The components of a tensor as further arguments of its `repr`, with long ones cut short."""
+    with np.printoptions(threshold=MAX_SHOWN_COMPONENT):
+        return "".join(
+            f",\n    {name}=" + repr(part).replace("\n", "\n" + " " * (len(name) + 5))
+            for name, part in parts.items()
+        )
 
 
 def printable(text: str) -> str:

@@ -12,6 +12,7 @@ from graphrt.core import dtypes
 from graphrt.core.dims import Dims
 from graphrt.core.dtypes import Array
 from graphrt.core.graph import Value
+from graphrt.core.printing import format_parts
 from graphrt.core.registry import register_op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply, mode
@@ -45,8 +46,7 @@ class SparseTensor(Compound):
         raise TypeError(f"{use}: the tensor is sparse; call to_dense() or to_scipy() first")
 
     def __repr__(self) -> str:
-        parts = (f",\n    {name}={part!r}" for name, part in self._components().items())
-        return f"Tensor({self.layout} {self._type}{''.join(parts)})".replace("\n ", "\n  ")
+        return f"Tensor({self.layout} {self._type}{format_parts(**self._components())})"
 
 
 class Coo(SparseTensor):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
+from graphrt.core.printing import format_parts
 from graphrt.core.registry import Op
 from graphrt.core.types import TensorType
 from graphrt.dispatch import apply
@@ -58,5 +59,5 @@ class Quantized(Compound):
         return self._values._handle()
 
     def __repr__(self) -> str:
-        parts = f"int_repr={self._values!r},\n    scale={self._scale!r}"
-        return f"Tensor(quantised {self._type},\n    {parts})"
+        parts = format_parts(int_repr=self._values, scale=self._scale)
+        return f"Tensor(quantised {self._type}{parts})"

@@ -104,6 +104,7 @@ def round(x: TensorLike, decimals: int = 0) -> Tensor:
     Tensor([0., 2., 2.], float32[3])
     """
     x, decimals = as_tensor("round", "x", x), as_int("round", "decimals", decimals)
+    check_numeric("round", "x", x._type)
     if x.dtype.kind in "biu" and decimals >= 0:
         return x._handle()
     if not decimals:
@@ -155,6 +156,7 @@ def allclose(
 
 @register_op("clip")
 def CLIP(x: TensorType, low: TensorType, high: TensorType) -> TensorType:
+    check_numeric("clip", "x", x)
     dtype = dtypes.promote(common_dtype("clip", (x, low)), common_dtype("clip", (x, high)))
     if dtype.kind not in REAL:
         raise TypeError(f"clip: the operands must not be {dtypes.name_of(dtype)}")

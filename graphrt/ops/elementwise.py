@@ -132,7 +132,7 @@ def define(
         dtype = read_as(operands)
         if not ufunc or device != "cpu":
             launch = looped[device](out, *operands)
-        elif element and looping.repays_loop(out, *operands):
+        elif element and looping.repays_loop(out, *operands, is_scalar=name in ir.COSTLY):
             launch = looping.mapped(looped[device], out, *operands)
         else:
             launch = ufuncs.prepare(ufunc, out, operands, dtype)

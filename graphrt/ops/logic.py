@@ -20,8 +20,6 @@ from graphrt.ops.operands import TensorLike, as_tensor
 from graphrt.ops.promotion import common_dtype, pair_of_tensors
 from graphrt.tensor import Tensor, method
 
-MIN_LOOPED = 1 << 16  # elements; NumPy's `where` branches on each, so a loop repays early
-
 
 def _comparison(name: str, ufunc: np.ufunc, symbol: str, kinds: str = REAL) -> Binary:
     return define(name, ufunc, f"`x {symbol} y`.", kinds + "T", "bool", True)
@@ -93,7 +91,7 @@ def WHERE(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
 
 @WHERE.kernel("cpu", staged=True)
 def _where(out: TensorType, *inputs: TensorType) -> Launch:
-    if looping.repays_loop(out, *inputs, least=MIN_LOOPED):
+    if looping.repays_loop(out, *inputs, is_scalar=True):
         return looping.mapped(_looped_where, out, *inputs)
 
     def choose(result: Array, condition: Array, x: Array, y: Array) -> None:

@@ -9,10 +9,13 @@ from graphrt.core.registry import Launch
 from graphrt.core.types import TensorType
 from graphrt.loops import ir
 
-MIN_LOOPED = 1 << 19  # from this many elements on, a loop is worth compiling in place of NumPy
+# From this many elements on, a loop is worth compiling in place of NumPy; and from fewer, where
+# NumPy may take them one by one.
+MIN_LOOPED, MIN_IF_SCALAR = 1 << 19, 1 << 16
 
 
-def repays_loop(largest: TensorType, *inputs: TensorType, least: int = MIN_LOOPED) -> bool:
+def repays_loop(largest: TensorType, *inputs: TensorType, is_scalar: bool = False) -> bool:
+    least = MIN_IF_SCALAR if is_scalar else MIN_LOOPED
     return math.prod(largest.sizes) >= least and all(x.dtype in ir.DTYPES for x in inputs)
 
 

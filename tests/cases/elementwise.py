@@ -79,6 +79,8 @@ def _binary():
             f"{name} by 0", getattr(gr, name), [[1], [0]], Raises(ValueError, "must not be 0")
         )
     yield Case("a negative power", gr.pow, [[2], [-1]], Raises(ValueError, "negative power -1"))
+    yield Case("rounding text", lambda x: x.round(1), [["a"]], Raises(TypeError, "round.*string"))
+    yield Case("clipping text", gr.clip, [["b"], "a", "c"], Raises(TypeError, "clip.*string"))
     yield Case("bits of floats", operator.invert, [[1.0]], Raises(TypeError, "must not be float32"))
 
 

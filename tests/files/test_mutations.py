@@ -15,6 +15,8 @@ from tests.cases import CASES
 from tests.files.editing import edited, places
 from tests.strategies import generators
 
+pytestmark = pytest.mark.slow
+
 SOUND = [case for case in CASES if not isinstance(case.expected, Raises)]
 ODD = [-2, -1, 0, 1, 2, 3, 7, 2**63, 0.5, True, None, "", "x'); exit() #", [], [0], [1, 0], [0, 0]]
 ODD += [{"dtype": name} for name in ("bool", "int8", "int32", "float16", "complex64", "string")]

@@ -24,6 +24,7 @@ def runs():
             yield from [(name, "saved", 1)] * (name not in WITH_DROPOUT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "mode", "order"), list(runs()))
 def test_a_derivative_is_that_of_finite_differences(name, mode, order):
     check(name, mode, order)

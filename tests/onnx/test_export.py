@@ -13,6 +13,8 @@ from graphrt.testing import Raises
 from graphrt.testing.modes import build
 from tests.cases import CASES
 
+pytestmark = pytest.mark.slow
+
 # ONNX Runtime's Where turns -0.0 into 0.0, and its Gather takes one string of each row.
 UNFIT = {"reciprocal", "rsqrt", "composites.repeat_interleave: strings"}
 OPTIONS = onnxruntime.SessionOptions()
