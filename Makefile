@@ -44,7 +44,8 @@ lint: .venv-lint/ready
 	.venv-lint/bin/lint-imports
 
 docs: .venv-docs/ready
-	.venv-docs/bin/pdoc graphrt --docformat google --no-show-source --output-directory build/api
+	.venv-docs/bin/pdoc --docformat google --no-show-source --output-directory build/api \
+		graphrt graphrt.distributed.mapping graphrt.distributed.shards
 	.venv-docs/bin/jupyter-execute notebooks/*.ipynb
 
 pages: .venv-test/ready .venv-docs/ready

@@ -21,7 +21,9 @@ def runs():
             modes = MODES[0], MODES[1 + number % (len(MODES) - 1)]
         else:
             modes = ()
-        yield from (pytest.param(case, mode, id=f"{case.name}-{mode}") for mode in modes)
+        for mode in modes:
+            marks = [pytest.mark.slow] * (mode in ("sized", "constant", "saved"))
+            yield pytest.param(case, mode, id=f"{case.name}-{mode}", marks=marks)
 
 
 @pytest.mark.parametrize(("case", "mode"), list(runs()))

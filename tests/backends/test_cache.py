@@ -1,3 +1,5 @@
+import pytest
+
 from tests.harness import finish, python
 
 # Prints a result, and how many kernels were compiled rather than loaded.
@@ -13,6 +15,7 @@ def gather(folder):
     return python(GATHER, GRAPHRT_CACHE_DIR=str(folder))
 
 
+@pytest.mark.slow
 def test_racing_processes_fill_a_cache_that_survives_damage(tmp_path):
     racers = [gather(tmp_path) for _ in range(4)]
     assert all(finish(racer).startswith("[2, 3]") for racer in racers)

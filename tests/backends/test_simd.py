@@ -5,6 +5,7 @@ import pytest
 from tests.harness import finish, python
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 CPU")
 def test_kernels_are_right_on_a_cpu_without_wide_vectors():
     code = """

@@ -1,6 +1,7 @@
 """Random programs give the same results or error eagerly, unoptimised, optimised and saved."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 
 import graphrt as gr
@@ -66,6 +67,7 @@ def outcome(run):
         return None
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(generators)
 def test_eager_unoptimised_and_optimised_agree(rng):

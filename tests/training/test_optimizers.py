@@ -167,6 +167,7 @@ def test_float16_parameters_can_keep_a_float32_copy():
     assert x.numpy() == np.float16(0.999)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_static", [False, True])
 def test_memory_stays_flat(is_static, on_cpu):
     net = gr.nn.Sequential(gr.nn.Linear(2, 2), gr.nn.Dropout())
