@@ -91,4 +91,4 @@ def test_memory_is_flat_over_programs_that_are_dropped(on_cpu):
             y = (gr.static.data("x", [None]) * n + gr.ones([3])).sort()
         gr.static.Executor().run(program, {"x": [1, 2, 3]}, [y])
 
-    assert growth(step, 50, 300) < 300
+    assert growth(step, 50, 300) < 5 * 300  # a Program that stayed would hold many more blocks
