@@ -20,8 +20,9 @@ HEAD = """# Ops by device, dtype and gradient
 These are the registered ops, by the names that printed Programs, pictures and profiles show. The
 [public functions](ops.md) that are not here are written in these. `make pages` writes this page.
 
-The dtypes are those of the op's data or, where it has none, of its indices. A public function may
-take more by casting first, as the segment ops do with float16. Strings stay on the host. Fusion
+The dtypes are those of the op's data or, where it has none, of its indices; an op that reads no
+tensor, such as `arange`, has no ticks. A public function may take more by casting first, as the
+segment ops do with float16. Strings stay on the host. Fusion
 covers bool, integers, float32 and float64, and gradients cover real floats.
 """
 

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -44,11 +46,54 @@ def test_a_scalar_body_broadcasts_and_promotes_as_numpy(mode, dtype):
         (lambda x: x if x > 0 else 0, "use np.where"),
         (lambda x: np.sin(x), "cannot use sin"),
         (lambda x: x / 2, "gives floats"),
+        (lambda x: (x > 0) - (x < 0), "cannot use subtract on bool"),
+        (lambda x: ~(x * 0.5), "cannot use invert on float32"),
+        (math.exp, "use NumPy's functions"),
     ],
 )
 def test_a_body_that_cannot_be_a_loop_says_why(body, cause):
     with pytest.raises(TypeError, match=cause):
         elementwise(body)([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("body", "x"),
+    [
+        (lambda x: x * np.where(x > 0, 1, 0.01) + (x < 0) * 0.1, np.float64([-1, 2])),
+        (lambda x: np.floor(x) * (x > -1), np.uint8([0, 200])),
+        (np.abs, np.float16([-1.5])),
+    ],
+)
+def test_plain_numbers_lose_nothing(mode, body, x):
+    check(Case("", elementwise(body), [x], body(x)), mode)
+
+
+@every_mode
+def test_attrs_that_are_equal_but_not_the_same_are_told_apart(mode):
+    op = register_op("scaled")(lambda x, factor=1, unused=0: TensorType(x.shape, "float32"))
+    scalar_body(op)(lambda x, factor: 1 / (x * factor))
+    found = run(mode, lambda x: [apply(op, [x], k) for k in (2, 2.0, 0.0, -0.0)], np.int8([64]))
+    assert np.ravel(found).tolist() == [-1 / 128, 1 / 128, np.inf, -np.inf]
+    assert op.name_attrs(1, (2,)) == {"factor": 2}
+
+
+def test_slips_get_errors_that_name_the_op():
+    op, x = register_op("slip")(lambda x, *_: x), gr.to_tensor([1.0], stop_gradient=False)
+    for attr in x, [1], ((x,),):
+        with pytest.raises(TypeError, match="slip: an attr"):
+            apply(op, [x], attr)
+    with pytest.raises(ValueError, match=r"slip: write @op\.kernel"):
+        op.kernel("gpu")
+    scalar_body(op)(lambda x: x)
+    with pytest.raises(ValueError, match="slip: its scalar body"):
+        op.kernel("cpu")
+    for rule in (lambda *_: abs), (lambda out, x: [x]), (lambda *_: [lambda g: g.numpy()]):
+        op.gradient(rule)
+        with pytest.raises(TypeError, match=r"slip: .* gradient"):
+            apply(op, [x]).backward()
+    for infer in (lambda x: (x,)), (lambda x: TensorType([x.shape[0] // 2], x.dtype)):
+        with pytest.raises(TypeError, match="slip: "):
+            run("static", lambda x, infer=infer: apply(register_op("slip")(infer), [x]), [1, 2])
 
 
 @every_mode
@@ -118,11 +163,14 @@ def test_a_name_must_be_plain_and_free(name):
 def test_the_harness_catches_a_wrong_result_gradient_or_error():
     mine = elementwise(lambda x: x * x)
     OPS["mine"].gradient(lambda out, x: [lambda g: g * x])
-    for expected in [5.0], np.float64([4]), Raises(ValueError, ""):
+    for expected in [5.0], np.float64([4]), Close([4.001]), Raises(ValueError, ""):
         with pytest.raises(AssertionError):
             check(Case("", mine, [[2.0]], expected), "static")
     with pytest.raises(AssertionError):
         check_gradient(mine, [np.array([2.0])])
+    with pytest.raises(AssertionError):
+        check(Case("", mine, [[0.0]], Close([5e-6])), "eager")
+    check_gradient(lambda x, y: gr.split(x * y, 2), [np.array([1.0, 2.0]), [2.0]])
 
 
 def test_the_plugin_crosses_modes_with_places_and_costs_others_nothing(tmp_path):

@@ -146,4 +146,4 @@ def test_without_a_gpu_the_error_says_what_is_missing(use):
             print(gr.is_compiled_with_cuda(), gr.ones([1]).sum().place, error)
     """
     printed = finish(python(code, NUMBA_ENABLE_CUDASIM="0", CUDA_VISIBLE_DEVICES=""))
-    assert re.match(r"False Place\(cpu\) .*gpu:0.*(its cuda extra|NVIDIA driver)", printed)
+    assert re.match(r"False Place\(cpu\) .*gpu:0.*(\[cuda\]|NVIDIA driver)", printed)

@@ -126,6 +126,9 @@ class Call(Node):
         yield from self.inputs
         yield from sources_of(self.attrs)
 
+    def named_attrs(self) -> dict[str, Any]:
+        return self.op.name_attrs(len(self.inputs), self.attrs)
+
     def replaced(self, **changes: Any) -> Call:
         """A copy for a pass to put in its place. It is in no block, but has the same values."""
         twin = copy.copy(self)

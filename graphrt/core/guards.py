@@ -27,7 +27,17 @@ def of_inference(op: str, infer: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(infer)
     def checked(*arguments: Any) -> Any:
-        found = infer(*arguments)
+        try:
+            found = infer(*arguments)
+        except TypeError as error:
+            if repr(Poly.__name__) not in str(error):
+                raise
+            raise TypeError(
+                f"{op}: an unknown dim can only be added, subtracted or multiplied. Compare it "
+                "with custom.differ, or give custom.fresh() unless it is an int"
+            ) from error
+        if type(found) is tuple and len(found) == 1:
+            raise TypeError(f"{op}: for one output, inference gives a TensorType and no tuple")
         return tuple(map(tidy, found)) if type(found) is tuple and found else tidy(found)
 
     return checked
@@ -44,7 +54,10 @@ def of_kernel(
         found = launch(*map(_locked, inputs))
         outputs = [_plain(x) for x in (found if type(found) is tuple else [found])]
         if (type(found) is tuple) == is_single or not _agree(device, outputs, wanted):
-            given = (TensorType(x.shape, x.dtype) if hasattr(x, "dtype") else x for x in outputs)
+            given = (
+                TensorType(x.shape, x.dtype) if _is_array(device, x) else f"a {type(x).__name__}"
+                for x in outputs
+            )
             form = "one array" if is_single else "a tuple of arrays"
             raise ValueError(
                 f"{op}: its {device} kernel gave {', '.join(map(str, given))[:200]}, but its "
@@ -53,6 +66,29 @@ def of_kernel(
         return outputs[0] if is_single else tuple(outputs)
 
     return checked
+
+
+def of_rule(op: str, rule: Callable[..., Any]) -> Callable[..., Any]:
+    """It gives functions, and they give tensors."""
+
+    def pull(function: Callable[..., Any], gradient: Any) -> Any:
+        if not hasattr(found := function(gradient), "stop_gradient"):
+            raise TypeError(f"{op}: a gradient must be a Tensor; got a {type(found).__name__}")
+        return found
+
+    def checked(*arguments: Any) -> Any:
+        found = rule(*arguments)
+        if not isinstance(found, list | tuple) or not all(f is None or callable(f) for f in found):
+            raise TypeError(
+                f"{op}: its gradient rule must give a list, with None or a function for each input"
+            )
+        return [f and functools.partial(pull, f) for f in found]
+
+    return checked
+
+
+def _is_array(device: str, x: Any) -> bool:
+    return type(x).__name__ == ("ndarray" if device == "cpu" else "DeviceArray")
 
 
 def _locked(x: Any) -> Any:
@@ -70,7 +106,7 @@ def _plain(x: Any) -> Any:
 def _agree(device: str, outputs: list[Any], wanted: list[TensorType]) -> bool:
     sizes: dict[Any, int] = {}  # of the dims that depend on data
     return len(outputs) == len(wanted) and all(
-        type(x).__name__ == ("ndarray" if device == "cpu" else "DeviceArray")
+        _is_array(device, x)
         and (x.dtype, x.ndim) == (type_.dtype, type_.ndim)
         and all(
             n == (sizes.setdefault(dim, n) if isinstance(dim, Poly) else dim)

@@ -32,8 +32,9 @@ def with_extra(extra: str, name: str) -> Any:
     try:
         return imported(name)
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"this needs the package {error.name}: in graphrt's checkout, "
-            f'run pip install ".[{extra}]"',
-            name=error.name,
-        ) from None
+        raise ModuleNotFoundError(lacking(error.name, extra), name=error.name) from None
+
+
+def lacking(package: str | None, extra: str) -> str:
+    command = f'pip install ".[{extra}]"'
+    return f"this needs the package {package}: in graphrt's checkout, run {command}"

@@ -17,7 +17,7 @@ def format_block(block: Block) -> str:
 
 def format_attrs(call: Call, *, brief: bool = False) -> list[str]:
     """If `brief`, without what only words an error, or is None, False or 0."""
-    named = list(call.op.name_attrs(call.attrs).items())
+    named = list(call.named_attrs().items())
     if brief:
         named = [(n, x) for n, x in named if n not in _WORDING and (x or (n, x) == ("axis", 0))]
     return [f"{name}={_attr(x)}" for name, x in named if (name, x) != ("op", call.op.name)]

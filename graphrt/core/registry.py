@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from graphrt.core import guards, observing
@@ -78,6 +79,10 @@ class Op:
         the attrs, and returns a function of the input arrays. That function is kept for the
         signature, so whatever depends only on shapes is worked out once.
         """
+        if not devices or any(device not in DEVICES for device in devices):
+            raise ValueError(f"{self.name}: write @op.kernel(device), for one of {DEVICES}")
+        if self.is_custom and self.form:
+            raise ValueError(f"{self.name}: its scalar body is its kernel; register the op again")
 
         def register(function: F) -> F:
             self.kernels.update(dict.fromkeys(devices, Kernel(function, staged)))
@@ -122,7 +127,8 @@ class Op:
         if it has several, and gives the input's, in ordinary ops. The driver sums that over any
         broadcast axes, and casts it. A function keeps alive only the tensors that it names.
         """
-        self.rule, self.version = rule, self.version + 1
+        self.rule = guards.of_rule(self.name, rule) if self.is_custom else rule
+        self.version += 1
         return rule
 
     def passes_gradient(self, position: int = 0) -> None:
@@ -159,13 +165,21 @@ class Op:
 
     def remember(self, key: Attrs, arrays: Sequence[Array], attrs: Attrs) -> Launch:
         """Prepare a signature that is not in `launches`, and put it there."""
-        return self.keep(key, self.prepare([TensorType(a.shape, a.dtype) for a in arrays], attrs))
+        types = [TensorType(a.shape, a.dtype) for a in arrays]
+        return self.keep(key, attrs, lambda: self.prepare(types, attrs))
 
-    def keep(self, key: Attrs, launch: Launch) -> Launch:
-        if len(self.launches) >= MAX_LAUNCHES:
-            self.launches.clear()
-        self.launches[key] = launch = observing.of_op(self, launch) if observing.count else launch
+    def keep(self, key: Attrs, attrs: Attrs, prepare: Callable[[], Launch]) -> Launch:
+        key += self.spelling(attrs)
+        if (launch := self.launches.get(key)) is None:
+            launch = observing.of_op(self, prepare()) if observing.count else prepare()
+            if len(self.launches) >= MAX_LAUNCHES:
+                self.launches.clear()
+            self.launches[key] = launch
         return launch
+
+    def spelling(self, attrs: Attrs) -> Attrs:
+        """What a key needs beside the attrs: a custom op may tell 2 from 2.0, and 0.0 from -0.0."""
+        return (repr(attrs),) if self.is_custom and attrs else ()
 
     def prepare(self, inputs: Sequence[TensorType], attrs: Attrs, device: str = "cpu") -> Launch:
         """Check arguments whose sizes are all known, and return the function that runs them."""
@@ -185,10 +199,11 @@ class Op:
             raise NotImplementedError(f"{self.name}: there is no {device} kernel")
         return self.kernels[device]
 
-    def name_attrs(self, attrs: Attrs) -> dict[str, Hashable]:
-        """The attrs under the names that `infer` gives them."""
-        names = self.attrs or list(inspect.signature(self.infer).parameters)
-        return dict(zip(names[len(names) - len(attrs) :], attrs))
+    def name_attrs(self, inputs: int, attrs: Attrs) -> dict[str, Hashable]:
+        """The attrs that follow so many inputs, under the names that `infer` gives them."""
+        names = list(self.attrs or inspect.signature(self.infer).parameters)
+        first = min(inputs, len(names) - len(attrs))  # the last ones may have defaults
+        return dict(zip(names[first:], attrs) if first >= 0 else zip(map(str, count()), attrs))
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -219,11 +234,11 @@ def register_op(
         attrs: their names, where the number of inputs varies and so the signature cannot tell.
         holds_arrays: an output may be an array that the attrs keep.
     """
+    if not (isinstance(name, str) and re.fullmatch(r"[a-zA-Z][\w.]*", name, re.ASCII)):
+        raise ValueError(f"register_op: a name is of letters, digits, _ and .; got {name!r}")
 
     def register(infer: Infer) -> Op:
         is_custom = not infer.__module__.startswith("graphrt.")
-        if not (isinstance(name, str) and re.fullmatch(r"[a-zA-Z][\w.]*", name, re.ASCII)):
-            raise ValueError(f"register_op: a name is of letters, digits, _ and .; got {name!r}")
         if (old := OPS.get(name)) and not old.is_custom:
             raise ValueError(f"register_op: {name!r} is built in; choose another name")
         if old:

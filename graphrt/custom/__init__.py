@@ -15,6 +15,7 @@ from graphrt.core.types import TensorType
 from graphrt.custom.scalars import scalar_body
 from graphrt.ops.elementwise import broadcast
 from graphrt.ops.operands import TensorLike, as_size, as_sizes, as_tensor, check_sizes
+from graphrt.tensor import Tensor
 
 __all__ = [
     "Op",
@@ -35,7 +36,18 @@ def apply(op: Op, inputs: Sequence[TensorLike], *attrs: Hashable) -> Any:
     """Run or record `op`, and return its output tensor or a tuple of them."""
     if not (isinstance(op, Op) and op.is_custom and isinstance(inputs, list | tuple)):
         raise TypeError(f"apply: it takes a custom op and a list of inputs; got {op!r} first")
+    _check_attr(op.name, attrs)
     return dispatch.apply(op, [as_tensor(op.name, "an input", x) for x in inputs], *attrs)
+
+
+def _check_attr(op: str, attr: object) -> None:
+    if isinstance(attr, tuple):
+        for each in attr:
+            _check_attr(op, each)
+    elif isinstance(attr, Tensor) or not isinstance(attr, Hashable):
+        raise TypeError(
+            f"{op}: an attr must not be a {type(attr).__name__}; pass a tuple, or make it an input"
+        )
 
 
 def cuda_each(function: Callable[..., None]) -> Callable[..., None]:

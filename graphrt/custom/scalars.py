@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from graphrt.core import dims, dtypes
+from graphrt.core.arrays import convert
 from graphrt.core.dtypes import DType
-from graphrt.core.quiet import quiet
 from graphrt.core.registry import DEVICES, Launch, Op
 from graphrt.core.types import TensorType
 from graphrt.loops import ir
@@ -24,31 +24,36 @@ _PRIMITIVES = _OF_FLOATS | {"negative": "neg", "absolute": "abs", "invert": "bit
 _PRIMITIVES |= {"less": "less_than", "greater": "greater_than"}
 _SAME = "add subtract multiply maximum minimum equal not_equal less_equal greater_equal"
 _PRIMITIVES |= {name: name for name in (*_SAME.split(), "bitwise_and", "bitwise_or", "bitwise_xor")}
+_SIGNED = "subtract", "negative"
+MAX_FUSED_INPUTS = 32
 
 
 def scalar_body(op: Op) -> Callable[[F], F]:
     """Make the decorated function all of an elementwise op's kernels, which also fuse.
 
-    It takes an element of each input, after broadcasting, and then the attrs. It may use Python's
-    arithmetic and comparisons, `abs`, and NumPy's `where`, `maximum`, `minimum`, `exp`, `log`,
-    `tanh`, `sqrt`, `floor` and `ceil`.
+    It takes an element of each input, after broadcasting, and then the attrs. It may use `+ - * /`,
+    `**` with an int from 1 to 16, comparisons, `& | ^ ~`, `abs`, and NumPy's `where`, `maximum`,
+    `minimum`, `exp`, `log`, `tanh`, `sqrt`, `floor` and `ceil`.
     """
 
     def register(function: F) -> F:
         def body(out: ir.Element, *arguments: Any) -> ir.Expr:
-            count = sum(hasattr(x, "broadcast") for x in arguments)
-            elements = (x.broadcast(out.index) for x in arguments[:count])
-            wide = (_Scalar(ir.cast(x, dtypes.accumulator(x.dtype))) for x in elements)
-            result = function(*wide, *arguments[count:])
-            if _dtype([result]).kind == "f" and out.dtype.kind in "iu":
+            inputs = [x for x in arguments if hasattr(x, "broadcast")]
+            is_wide = dtypes.float64 in [x.dtype for x in (out, *inputs)]
+            real = dtypes.float64 if is_wide else dtypes.float32
+            elements = (
+                ir.cast(x.broadcast(out.index), dtypes.accumulator(x.dtype)) for x in inputs
+            )
+            result = function(*(_Scalar(x, real) for x in elements), *arguments[len(inputs) :])
+            if _dtype([result], real).kind == "f" and out.dtype.kind in "iu":
                 raise TypeError(f"{op.name}: its body gives floats, but its inference {out.dtype}")
             return _element(result, out.dtype)
 
-        op.loop(reads_whole=tuple(range(function.__code__.co_argcount)), broadcasts=True)(body)
+        op.form, infer = None, op.infer
         for device in DEVICES:
             looped = kernel_from_loop(op, device)
-            op.kernel(device, staged=True)(functools.partial(_stage, function, device, looped))
-        infer = op.infer
+            op.kernel(device, staged=True)(looped if device == "cuda" else _widening(looped))
+        op.loop(reads_whole=tuple(range(MAX_FUSED_INPUTS)), broadcasts=True)(body)
         op.infer = functools.wraps(infer)(functools.partial(_elementwise, op.name, infer))
         return function
 
@@ -70,21 +75,25 @@ def _elementwise(op: str, infer: Any, *arguments: Any) -> TensorType:
     return TensorType(shape, out.dtype)
 
 
-def _stage(function: Any, device: str, looped: Any, out: TensorType, *rest: Any) -> Launch:
-    inputs = [x for x in rest if isinstance(x, TensorType)]
-    if device == "cuda" or all(x.dtype in ir.DTYPES for x in (out, *inputs)):
-        return looped(out, *rest)
+def _widening(looped: Callable[..., Launch]) -> Callable[..., Launch]:
+    """The CPU's loops lack float16."""
 
-    def by_numpy(*arrays: Any) -> Any:  # the CPU's loops lack float16
-        wide = (x.astype(dtypes.accumulator(x.dtype)) for x in arrays)
-        return np.broadcast_to(function(*wide, *rest[len(inputs) :]), out.sizes).astype(out.dtype)
+    def stage(out: TensorType, *arguments: Any) -> Launch:
+        types = [out, *(x for x in arguments if isinstance(x, TensorType))]
+        wide = [TensorType(x.shape, dtypes.accumulator(x.dtype)) for x in types]
+        launch = looped(*wide, *arguments[len(types) - 1 :])
+        if wide == types:
+            return launch
+        return lambda *xs: convert(
+            launch(*(convert(x, dtypes.accumulator(x.dtype)) for x in xs)), out.dtype
+        )
 
-    return lambda *arrays: quiet().run(by_numpy, *arrays)
+    return stage
 
 
 class _Scalar(NDArrayOperatorsMixin):
-    def __init__(self, expr: ir.Expr) -> None:
-        self.expr = expr
+    def __init__(self, expr: ir.Expr, real: DType) -> None:
+        self.expr, self.real = expr, real  # the dtype where floats arise from other numbers
 
     def __array_ufunc__(self, ufunc: np.ufunc, _: Any, *operands: Any, **__: Any) -> Any:
         name, (x, *rest) = ufunc.__name__, operands
@@ -92,27 +101,39 @@ class _Scalar(NDArrayOperatorsMixin):
             return functools.reduce(np.multiply, [x] * (rest[0] if rest else 2))
         if name not in _PRIMITIVES:
             raise TypeError(f"a scalar body cannot use {name}; give the op kernels instead")
-        dtype = _dtype(operands)
-        dtype = dtypes.float32 if name in _OF_FLOATS and dtype.kind != "f" else dtype
-        return _Scalar(ir.call(_PRIMITIVES[name], *(_element(x, dtype) for x in operands)))
+        primitive, dtype = _PRIMITIVES[name], _dtype(operands, self.real)
+        if dtype.kind == ("f" if "bitwise" in primitive else "b" if name in _SIGNED else ""):
+            raise TypeError(f"a scalar body cannot use {name} on {dtype}")
+        if dtype.kind != "f" and name in ("floor", "ceil"):
+            return x
+        if dtype.kind != "f" and name in _OF_FLOATS:
+            dtype = self.real
+        elif dtype.kind != "f" and primitive in ir.COMPARISONS:  # the number may not fit
+            dtype = dtypes.int64
+        return _Scalar(ir.call(primitive, *(_element(x, dtype) for x in operands)), self.real)
 
     def __array_function__(self, function: Any, _: Any, operands: Any, __: Any) -> Any:
         if function is not np.where:
             raise TypeError(f"a scalar body cannot use {function.__name__}; give the op kernels")
-        yes, no = (_element(x, _dtype(operands[1:])) for x in operands[1:])
-        return _Scalar(ir.where(_element(operands[0], dtypes.bool_), yes, no))
+        yes, no = (_element(x, _dtype(operands[1:], self.real)) for x in operands[1:])
+        return _Scalar(ir.where(_element(operands[0], dtypes.bool_), yes, no), self.real)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a scalar body cannot branch on an element; use np.where")
 
+    def __float__(self) -> NoReturn:
+        raise TypeError("a scalar body cannot make a float of an element; use NumPy's functions")
 
-def _dtype(operands: Any) -> DType:
+
+def _dtype(operands: Any, real: DType) -> DType:
     """Plain numbers can raise the category, and not the width."""
     strong = [np.dtype(x.expr.dtype) for x in operands if isinstance(x, _Scalar)]
     weak = [np.asarray(x).dtype.kind for x in operands if not isinstance(x, _Scalar)]
     if set(weak) - set("bif"):
         raise TypeError(f"a scalar body computes with real numbers; got {operands}")
     dtype = functools.reduce(dtypes.promote, strong, dtypes.bool_)
+    if "f" in weak and dtype.kind != "f":
+        return real
     return functools.reduce(dtypes.promote_weak, map(dtypes.DEFAULTS.__getitem__, weak), dtype)
 
 

@@ -151,7 +151,7 @@ def kernel_from_loop(op: Op, device: str) -> Callable[..., Launch]:
     """A staged kernel that is the op's loop form."""
 
     @functools.cache
-    def alone(inputs: tuple[Any, ...], ndim: int, dtype: DType, attrs: Attrs) -> Group:
+    def alone(inputs: tuple[Any, ...], ndim: int, dtype: DType, attrs: Attrs, _: Attrs) -> Group:
         block, values = Block(), list[Value]()
         for number, (repeats, input_dtype) in enumerate(inputs):
             type_ = TensorType(tuple(1 if each else dims.fresh() for each in repeats), input_dtype)
@@ -168,7 +168,8 @@ def kernel_from_loop(op: Op, device: str) -> Callable[..., Launch]:
     def stage(out: TensorType, *arguments: Any) -> Launch:
         inputs = [x for x in arguments if isinstance(x, TensorType)]
         kinds = tuple((repeated_axes(x, out), x.dtype) for x in inputs)
-        group = alone(kinds, out.ndim, out.dtype, arguments[len(inputs) :])
+        attrs = arguments[len(inputs) :]
+        group = alone(kinds, out.ndim, out.dtype, attrs, op.spelling(attrs))
         types = dict(zip(group.inputs, inputs)) | {group.calls[0].outputs[0]: out}
         return group.loop_on(device).prepare(types)
 

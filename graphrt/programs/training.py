@@ -54,7 +54,7 @@ def for_test(graph: Graph) -> Graph:
             else attr
             if name != "training"
             else False
-            for name, attr in node.op.name_attrs(node.attrs).items()
+            for name, attr in node.named_attrs().items()
         )
         return node.replaced(attrs=tuple(attrs))
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from graphrt.core.dtypes import Array
 from graphrt.device import get_device
 from graphrt.testing.modes import run
 
@@ -22,9 +21,9 @@ class Raises:
 
 @dataclass
 class Close:
-    """An expected float array that may differ by rounding."""
+    """Expected floats that may differ by rounding: their own, or that of the largest up to 1."""
 
-    array: Array
+    array: Any
 
 
 @dataclass
@@ -55,7 +54,11 @@ def check(case: Case, mode: str) -> None:
         assert re.search(expected.match, text), f"{text!r} does not match {expected.match!r}"
         return
     assert not isinstance(expected, Raises), f"it did not raise {expected.kind.__name__}"
-    assert_matches(found, expected, any_nan=get_device() != "cpu")
+    try:
+        assert_matches(found, expected, any_nan=get_device() != "cpu")
+    except AssertionError as error:
+        error.add_note(f"in the case {case.name!r}, in the mode {mode!r}")
+        raise
 
 
 def assert_matches(actual: Any, expected: Any, any_nan: bool = False) -> None:
@@ -65,8 +68,10 @@ def assert_matches(actual: Any, expected: Any, any_nan: bool = False) -> None:
         for found, wanted in zip(actual, expected):
             assert_matches(found, wanted, any_nan)
     elif isinstance(expected, Close):
-        tolerance = 8 * float(np.finfo(expected.array.dtype).resolution)
-        np.testing.assert_allclose(actual, expected.array, tolerance, tolerance, strict=True)
+        wanted = np.asarray(expected.array, getattr(expected.array, "dtype", actual.dtype))
+        tolerance = 8 * float(np.finfo(wanted.dtype).resolution)
+        scale = min(float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0)), 1) or 1
+        np.testing.assert_allclose(actual, wanted, tolerance, tolerance * scale, strict=True)
     elif isinstance(expected, np.ndarray | np.generic) and expected.dtype.kind not in "UT":
         np.testing.assert_array_equal(actual, expected, strict=True)
         if any_nan and expected.dtype.kind in "fc":

@@ -13,7 +13,7 @@ from graphrt.jit import to_static
 from graphrt.ops.creation import arange, zeros_like
 from graphrt.ops.random import seed
 from graphrt.tensor import Tensor
-from graphrt.testing.modes import run
+from graphrt.testing.modes import listed, run
 
 STEP = 1e-6
 
@@ -31,6 +31,7 @@ def check_gradient(
 
     >>> gr.testing.check_gradient(gr.sort, [np.array([2.0, 1.0])], "static")
     """
+    inputs = [to_tensor(x).numpy() if isinstance(x, list | float) else x for x in inputs]
     if not any(getattr(x, "dtype", None) == dtypes.float64 for x in inputs):
         raise ValueError("check_gradient: an input must be a float64 array")
     wanted = _by_differences(function, inputs, order)
@@ -41,9 +42,9 @@ def check_gradient(
         np.testing.assert_allclose(found, slopes, rtol=1e-5, atol=1e-6, strict=True)
 
 
-def _scored(*results: Tensor) -> Any:
+def _scored(results: Any) -> Any:
     """One number that depends on each element in its own way."""
-    flat = (x.to_dense().flatten() for x in results)
+    flat = (x.to_dense().flatten() for x in listed(results))
     return sum((x * (arange(x.shape[0], dtype="float64") + 1).sin()).sum() for x in flat)
 
 
@@ -54,9 +55,9 @@ def derivatives(function: Callable[..., Tensor], order: int) -> Callable[..., tu
         floats = [x for x in inputs if x.dtype == dtypes.float64]
         for x in floats:
             x.stop_gradient = False
-        found = [function(*inputs)]
+        found: Any = function(*inputs)
         for left in reversed(range(order)):
-            grads = grad(_scored(*found), floats, create_graph=left > 0, allow_unused=True)
+            grads = grad(_scored(found), floats, create_graph=left > 0, allow_unused=True)
             found = [zeros_like(x) if g is None else g.to_dense() for x, g in zip(floats, grads)]
         return tuple(found)
 
@@ -67,15 +68,13 @@ def _by_differences(function: Any, inputs: Sequence[Any], order: int) -> list[An
     def score(at: int, nudged: Any) -> float:
         seed(0)
         tensors = [to_tensor(nudged if i == at else x, place="cpu") for i, x in enumerate(inputs)]
-        return _scored(
-            *derivatives(function, order - 1)(*tensors) if order > 1 else [function(*tensors)]
-        ).item()
+        scored = derivatives(function, order - 1) if order > 1 else function
+        return _scored(scored(*tensors)).item()
 
     def slopes(at: int, x: Any) -> Any:
         nudges = STEP * np.eye(x.size).reshape(x.size, *x.shape)
-        return np.reshape([score(at, x + e) - score(at, x - e) for e in nudges], x.shape) / (
-            2 * STEP
-        )
+        rises = [score(at, x + e) - score(at, x - e) for e in nudges]
+        return np.reshape(rises, x.shape) / (2 * STEP)
 
     with default_set(CPUPlace()):
         return [

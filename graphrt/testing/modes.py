@@ -38,7 +38,7 @@ def run(mode: str, function: Callable[..., Any], *inputs: Any) -> Any:
     before = list(map(_contents, tensors))
     if mode in ("eager", "traced"):
         returned = (function if mode == "eager" else to_static(function))(*tensors)
-        results = _listed(returned)
+        results = listed(returned)
     else:
         program, feed, returned = build(mode, function, tensors)
         fetches = program._fetches("testing", returned)
@@ -95,7 +95,7 @@ def _placeholder(name: str, x: Tensor, mode: str) -> Tensor:
     return data(name, shape, x.dtype, "csr" if x.is_sparse() else "dense")
 
 
-def _listed(returned: Any) -> list[Tensor]:
+def listed(returned: Any) -> list[Tensor]:
     return list(returned) if isinstance(returned, tuple | list) else [returned]
 
 

@@ -79,7 +79,7 @@ class _Sketch:
         stored = {x.outputs[0]: x for x in nodes if isinstance(x, Constant | State)}
         for node in nodes:
             if isinstance(node, Call):
-                self._call(node, home.within(node.origin.scope[depth:MAX_DEPTH]), made, stored)
+                self._call(node, home.within(_scope_of(node)[depth:MAX_DEPTH]), made, stored)
             elif node.outputs[0] not in stored:
                 self._place(node, home, made)
         for value in (x for x in kept if x not in made):
@@ -116,9 +116,7 @@ class _Sketch:
         sizes = list(sources_of(call.attrs))
         for value in (x for x in (*call.inputs, *sizes) if x not in made and x not in numbers):
             self._place(stored[value], home, made)
-        bodies = {
-            name: x for name, x in call.op.name_attrs(call.attrs).items() if isinstance(x, Body)
-        }
+        bodies = {name: x for name, x in call.named_attrs().items() if isinstance(x, Body)}
         shown = (format_elements(stored[x].array) if x in numbers else "·" for x in call.inputs)
         title = f"{call.op.name} ({', '.join(shown)})" if numbers else call.op.name
         box = Box(
@@ -142,7 +140,7 @@ class _Sketch:
         stored: Any,
     ) -> None:
         """The inputs are a branch's condition or a loop's state, then what each body reads."""
-        carried: Any = call.op.name_attrs(call.attrs).get("carried", 0)
+        carried: Any = call.named_attrs().get("carried", 0)
         for value in (x for x in call.inputs if x not in made):
             self._place(stored[value], home, made)
         self.edges += ((made[x], box, x) for x in call.inputs[: carried or 1])
@@ -154,6 +152,13 @@ class _Sketch:
             results = [x for x in graph.results if isinstance(x, Value)]
             self.add(graph.nodes, scope, inner, results, len(call.origin.scope))
             self.edges += ((inner[x], box, x) for x in results)
+
+
+def _scope_of(call: Call) -> tuple[str, ...]:
+    """For a loop, the scope that holds all of its ops."""
+    calls = call.op.calls if isinstance(call.op, Group) else [call]
+    levels = zip(*(each.origin.scope for each in calls))
+    return tuple(names[0] for names in itertools.takewhile(lambda x: len(set(x)) == 1, levels))
 
 
 def _kind(call: Call, has_bodies: bool) -> str:

@@ -44,8 +44,11 @@ def open_up(root: Scope, limit: int, wanted: Sequence[str]) -> None:
     """Open the scopes on the `wanted` path, and then from the top all that `limit` allows."""
     forced = [root]
     _divide(root, limit)
-    for name in wanted:
+    while wanted:
         scope, known = forced[-1], forced[-1]._by_name
+        ends = range(len(wanted), 0, -1)  # a scope's own name may hold slashes
+        end = next((n for n in ends if "/".join(wanted[:n]) in known), 1)
+        name, wanted = "/".join(wanted[:end]), wanted[end:]
         if name not in known:
             raise ValueError(
                 f"draw: there is no scope {name!r} to expand, among {list(known)[:20]}"
@@ -81,5 +84,8 @@ def _divide(scope: Scope, limit: int) -> None:
     ends = [member for member in members if member.kind in ("feed", "fetch")][: limit // 4]
     rest, scope.members = [member for member in members if member not in ends], ends
     for first in range(0, len(rest), length):
-        name = f"nodes {first} to {min(first + length, len(rest)) - 1}"
-        scope.within([name], "run").members += rest[first : first + length]
+        run = rest[first : first + length]
+        names = [x.name for x in run if isinstance(x, Scope) and x.kind == "scope"]
+        span = f"{names[0]} to {names[-1]}" if len(names) > 1 else None
+        name = span or f"nodes {first} to {first + len(run) - 1}"
+        scope.within([name], "run").members += run

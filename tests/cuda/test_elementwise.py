@@ -10,7 +10,7 @@ from tests.cuda.compare import DTYPES, same
 NAMES = [
     name
     for name, op in OPS.items()
-    if op.form and op.form.broadcasts and name not in ("where", "clip")
+    if op.form and op.form.broadcasts and name not in ("where", "clip", "fit")
 ]
 
 
@@ -27,7 +27,7 @@ def corners(dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", NAMES)
 def test_an_op_gives_the_cpus_results(name, dtype):
-    function, x = getattr(gr, name), corners(dtype)
+    function, x = getattr(gr.nn.functional if name == "relu" else gr, name), corners(dtype)
     if function.__code__.co_argcount == 1 or name == "round":
         same(function, x, rounds=True)
         return

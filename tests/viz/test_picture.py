@@ -109,3 +109,14 @@ def test_a_sparse_matrix_of_any_size_shows_its_pattern():
     corners = gr.sparse.sparse_coo_tensor([[0, 10**18], [0, 10**18]], [1, 1])._repr_html_()
     assert "M0 0h1v1h-1zM63 63h1v1h-1z" in corners and "2 entries" in corners
     assert "0 entries" in gr.zeros([0, 3]).to_sparse_csr()._repr_html_()
+
+
+def test_a_scope_may_be_named_by_its_path_and_a_loop_lies_in_the_scope_of_all_its_ops():
+    with gr.static.program_guard(program := gr.static.Program()):
+        x = gr.static.data("x", [None])
+        for number in range(2):
+            with gr.static.name_scope("my/encoder"), gr.static.name_scope(f"layer.{number}"):
+                x = x.exp()
+    assert "layer.1" in program.draw(expand="my/encoder/layer.1").source
+    fused = program.draw(optimized=True).source
+    assert "encoder" in fused and "layer." not in fused

@@ -25,9 +25,8 @@ def run(op: Op, arrays: Sequence[Any], attrs: Attrs) -> Any:
         key += (array.shape, array.dtype)
     if (launch := op.launches.get(key)) is None:
         with faults.earlier_first(_checks(arrays)):
-            launch = op.keep(
-                key, prepare(op, [TensorType(x.shape, x.dtype) for x in arrays], attrs)
-            )
+            types = [TensorType(x.shape, x.dtype) for x in arrays]
+            launch = op.keep(key, attrs, lambda: prepare(op, types, attrs))
     return launch(*arrays)
 
 

@@ -9,7 +9,7 @@ import os
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, cast
 
 from graphrt.core.dtypes import Array, DType
-from graphrt.core.loading import LOADING
+from graphrt.core.loading import LOADING, lacking
 
 if TYPE_CHECKING:
     from graphrt.backends.cuda.jit import Kernel
@@ -93,7 +93,7 @@ def _module() -> Any:
         if importlib.import_module("numba").config.ENABLE_CUDASIM:
             return importlib.import_module("graphrt.backends.cuda.simulator")
         if not importlib.util.find_spec("numba_cuda"):
-            raise ValueError("numba-cuda is not installed; install graphrt with its cuda extra")
+            raise ValueError(lacking("numba-cuda", "cuda"))
         return importlib.import_module("graphrt.backends.cuda.driver")
 
 

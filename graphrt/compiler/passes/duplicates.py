@@ -45,7 +45,7 @@ def _ones(value: Value) -> list[bool]:
 
 def _key(node: Node) -> Hashable:
     if isinstance(node, Call) and node.op.pure:
-        return node.op, node.inputs, node.attrs
+        return node.op, node.inputs, node.attrs, node.op.spelling(node.attrs)
     if (
         isinstance(node, Constant)
         and type(node.array) is np.ndarray
