@@ -160,6 +160,7 @@ def test_a_second_process_compiles_nothing(tmp_path):
     assert printed == ["6.0 True", "6.0 False"]
 
 
+@pytest.mark.slow
 def test_ten_thousand_nodes_need_no_recursion():
     program = gr.static.Program()
     with gr.static.program_guard(program):

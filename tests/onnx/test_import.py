@@ -20,6 +20,7 @@ def run(proto, **feed):
     return gr.static.Executor().run(program, feed, fetches)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", range(PARTS))
 def test_one_node_test_of_each_op(part):
     first = {}

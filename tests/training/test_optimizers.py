@@ -25,6 +25,7 @@ def trainer(make_loss, optimizer, **shapes):
     return lambda **feed: executor.run(main, feed, [loss])[0].item(), main, startup
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", scripts.OPTIMIZERS)
 def test_the_losses_are_paddles_in_every_mode(name):
     step, _, startup = trainer(
