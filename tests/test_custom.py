@@ -107,14 +107,16 @@ def test_kernels_with_sizes_that_depend_on_data_and_several_outputs(on_cpu, mode
     check(Case("", lambda x: apply(op, [x], 0.5), [[0.0, 2.0]], ([2], [1])), mode)
 
 
+def move_one(i, x, out, last):
+    out[i] = x[last - i]
+
+
 @every_mode
 def test_a_cuda_kernel(mode):
     op = register_op("reverse")(lambda x: x)
     op.kernel("cpu")(lambda x: x[::-1])
 
-    @custom.cuda_each
-    def move(i, x, out, last):
-        out[i] = x[last - i]
+    move = custom.cuda_each(move_one)
 
     @op.kernel("cuda")
     def _(x):
