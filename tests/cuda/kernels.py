@@ -54,6 +54,8 @@ def _found(kind, *parts):
         return family(*constants)
     if kind == "name":
         item = getattr(importlib.import_module(parts[0]), parts[1])
+        if parts[0].startswith("tests."):  # what a test gave to `custom.cuda_each`
+            item = jit.Each(item)
         return item.body if isinstance(item, jit.Each) else item
     return parts[0] if kind == "text" else np.dtype(parts[0])
 
