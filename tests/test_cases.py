@@ -1,13 +1,10 @@
 import pytest
 
-import graphrt as gr
-from graphrt.compiler.passes.rewrites import rewrite
 from graphrt.core.registry import OPS
-from graphrt.testing import MODES, Raises, check
-from graphrt.testing.modes import build
+from graphrt.testing import MODES, check
 from tests.cases import CASES
-from tests.gradients.harness import gradient_ops
 from tests.harness import is_simulated
+from tests.op_table import calls_by_op
 
 MAX_SIMULATED = 5000  # elements of an input
 
@@ -33,11 +30,6 @@ def test_case(case, mode):
 
 def test_every_registered_op_has_a_case():
     covered = {"identity", "setitem_in_place", "run_numbers", "claim"}  # no function records them
-    for case in CASES:
-        if not isinstance(case.expected, Raises):
-            program, _, _ = build("static", case.function, list(map(gr.to_tensor, case.inputs)))
-            graph = program._graph("test", None)
-            covered |= {call.op.name for call in [*graph.calls(), *rewrite(graph).calls()]}
-    covered |= gradient_ops()
+    covered |= {op.name for op in calls_by_op()}
     built_in = {name for name, op in OPS.items() if not op.is_custom}
     assert built_in - covered == set()

@@ -41,8 +41,8 @@ class Loop:
         sizes = np.array(nest.sizes_for(types, parts, length), np.int64)
         extents = [int(sizes[variable.args[0].detail]) for variable in nest.variables]
         columns = extents.pop() if self._renderer.has_columns else 1
-        kernel = generated.load(self.source, self._lanes(sizes, columns, math.prod(extents)))
         rows, fixed, dtype = math.prod(extents), (*self._packs, sizes), out.dtype
+        kernel = generated.load(self.source, self._lanes(sizes, columns, rows))
         shape = (parts, *out.sizes) if parts > 1 else out.sizes
         work = max(math.prod(type_.sizes) for type_ in types.values()) * (1 + len(group.calls) // 4)
         ragged = [c.inputs[c.op.form.spans] for c in group.calls if c.op.form and c.op.form.spans]

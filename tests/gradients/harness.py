@@ -28,7 +28,3 @@ def recorded_calls():
         for function, inputs in TABLE.values()
     )
     return [node for program in programs for node in program._block.nodes if hasattr(node, "op")]
-
-
-def gradient_ops():
-    return {call.op.name for call in recorded_calls()}
